@@ -1,0 +1,104 @@
+"""The one family of exceptions, and the warning, that astrosplit raises."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+# A sentence, or what to do paired with the flag that does it.
+Remedy = str | tuple[str, str]
+
+_SINGLE_FLAG = re.compile(r"--([a-z-]+)(?: (\S+))?")
+
+
+class AstrosplitError(ValueError):
+    """The input or the request was refused, and nothing was written.
+
+    Attributes
+    ----------
+    cause
+        What is wrong.
+    remedies
+        The ways on.
+    rows
+        The offending rows, counted from 0 through all inputs; empty if no row is to blame.
+    """
+
+    def __init__(self, cause: str, *remedies: Remedy, rows: Any = ()) -> None:
+        super().__init__(cause, *remedies)
+        self.cause = cause
+        self.remedies = remedies
+        self.rows = rows
+
+    def describe(self, *, python: bool = False) -> str:
+        """The cause, then a line for each remedy; `python` adds each flag's keyword."""
+        width = max((len(r[0]) for r in self.remedies if isinstance(r, tuple)), default=0)
+        lines = [self.cause]
+        for remedy in self.remedies:
+            if isinstance(remedy, str):
+                lines.append(f"  {remedy}")
+            else:
+                action, flag = remedy
+                keyword = _as_keyword(flag) if python else ""
+                lines.append(f"  {action + ':':<{width + 1}} {flag}{keyword}")
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.describe(python=True)
+
+
+class RequestError(AstrosplitError):
+    """An option is malformed, or contradicts another or the recipe."""
+
+
+class FileError(AstrosplitError):
+    """An input cannot be read."""
+
+
+class ColumnError(AstrosplitError):
+    """A column is absent, ambiguous or of the wrong type."""
+
+
+class DataError(AstrosplitError):
+    """The values cannot give a sound split."""
+
+
+class OutputError(AstrosplitError):
+    """The output cannot be written, or would destroy something."""
+
+
+class AstrosplitWarning(UserWarning):
+    """The split was made, but may not be the one that was meant."""
+
+
+def _as_keyword(flag: str) -> str:
+    match = _SINGLE_FLAG.fullmatch(flag)
+    if match is None:
+        return ""
+    name, value = match.groups()
+    if value is None:
+        value = "True"
+    elif not value.replace(".", "").isdigit():
+        value = repr(value)
+    return f"  (in Python, {name.replace('-', '_')}={value})"
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = [str(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(wanted: str, names: Sequence[str]) -> str:
+    """A question that offers the closest of `names`, or nothing."""
+    lowered = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(wanted.lower(), lowered, n=1)
+    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `1,234 rows`."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

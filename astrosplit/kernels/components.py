@@ -1,0 +1,66 @@
+"""Connected components by union-find.
+
+A root is always its tree's smallest node, so the numbering that comes out does not depend on the
+order in which links were made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.jit import kernel, step
+
+
+def merge_labelings(labelings: Sequence[tuple[Array, int]]) -> tuple[Array, int]:
+    """Group the rows that share a label in any labeling, directly or through a chain.
+
+    A labeling is each row's label (-1 for none) and the number of labels. So is the result.
+    """
+    if len(labelings) == 1:
+        return labelings[0]
+    parent = np.arange(sum(count for _, count in labelings), dtype=np.int32)
+    nodes = np.full(len(labelings[0][0]), -1, np.int32)
+    first_node = 0
+    for labels, count in labelings:
+        _attach(parent, nodes, readonly(labels, np.int32), first_node)
+        first_node += count
+    count = number_components(parent)
+    return np.append(parent, np.int32(-1))[nodes], count
+
+
+@step
+def find_root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@step
+def join_roots(parent: Array, a: int, b: int) -> None:
+    parent[max(a, b)] = min(a, b)
+
+
+@kernel
+def number_components(parent: Array) -> int:
+    """Overwrite each node's parent with the number of its component. Returns their count."""
+    count = 0
+    for node in range(len(parent)):
+        above = parent[node]
+        parent[node] = count if above == node else parent[above]
+        count += above == node
+    return count
+
+
+@kernel
+def _attach(parent: Array, nodes: Array, labels: Array, first_node: int) -> None:
+    for row in range(len(nodes)):
+        if labels[row] >= 0:
+            node = first_node + labels[row]
+            if nodes[row] < 0:
+                nodes[row] = node
+            else:
+                join_roots(parent, find_root(parent, np.int64(nodes[row])), find_root(parent, node))

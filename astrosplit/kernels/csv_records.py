@@ -1,0 +1,106 @@
+"""Finds the records and fields of separated text (RFC 4180, with any line ending)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.jit import kernel, step
+
+_QUOTE, _CR, _LF, _SPACE, _TAB, _HASH = b'"\r\n \t#'
+
+
+class Records(NamedTuple):
+    """The records of a block of text, without blank lines, bare separators and comments."""
+
+    spans: Array  # [record, start or stop], line ending included
+    fields: Array  # [start or stop, wanted field, record], inside any quotes
+    end: int  # where the scan stopped: the block's end, or the start of an unfinished record
+    misfit: int  # the number of fields of the record at `end`, if it is wrong; else 0
+
+
+def scan_records(block: Array, separator: int, slots: Array) -> Records:
+    """Scan a block that starts with a record and ends with a line ending.
+
+    `slots` has an entry for each column: where its spans go in `fields`, or -1 if not wanted.
+    """
+    block = readonly(block)
+    special = np.zeros(256, np.uint8)
+    special[[separator, _QUOTE, _CR, _LF]] = 1
+    marks = np.empty(len(block) + 1, np.int32)
+    marks = marks[: _find_marks(block, special, marks)]
+    lines = np.count_nonzero(block == _LF) + np.count_nonzero(block == _CR) + 1
+    spans, fields = np.empty((lines, 2), np.int32), np.empty((2, slots.max() + 1, lines), np.int32)
+    count, end, misfit = _split(block, marks, separator, slots, spans, fields)
+    return Records(spans[:count], fields[:, :, :count], end, misfit)
+
+
+@kernel
+def _find_marks(block: Array, special: Array, marks: Array) -> int:
+    count = 0
+    for at in range(len(block)):
+        marks[np.uint64(count)] = at
+        count += special[block[at]]
+    return count
+
+
+@step
+def _blank(block: Array, start: int, stop: int, separator: int) -> bool:
+    while start < stop and block[start] in (_SPACE, _TAB, separator):
+        start += 1
+    return start >= stop
+
+
+@step
+def _closing_quote(block: Array, marks: Array, k: int) -> int:
+    """The mark that closes the quote opened at mark `k`, or `len(marks)`."""
+    k += 1
+    while k < len(marks):
+        if block[marks[k]] == _QUOTE:
+            if block[marks[k] + 1] != _QUOTE:
+                break
+            k += 1
+        k += 1
+    return k
+
+
+@kernel
+def _split(
+    block: Array, marks: Array, separator: int, slots: Array, spans: Array, fields: Array
+) -> tuple[int, int, int]:
+    count = record = start = column = k = 0
+    opening = closing = -1  # of the quotes in this field
+    surplus = False  # whether a field beyond the last column holds anything
+    while k < len(marks):
+        at = marks[k]
+        byte = block[np.uint64(at)]
+        if byte == _QUOTE:
+            if opening < 0 and _blank(block, start, at, separator):
+                k = _closing_quote(block, marks, k)
+                if k == len(marks):
+                    break
+                opening, closing = at, marks[k]
+            k += 1
+            continue
+
+        if column >= len(slots):
+            surplus = surplus or not _blank(block, start, at, separator)
+        elif slots[column] >= 0:
+            fields[0, slots[column], count] = start if opening < 0 else opening + 1
+            fields[1, slots[column], count] = at if opening < 0 else closing
+        column, start, opening, k = column + 1, at + 1, -1, k + 1
+        if byte == separator:
+            continue
+
+        if byte == _CR and start < len(block) and block[start] == _LF:
+            start, k = start + 1, k + 1
+        if not _blank(block, record, at, separator):
+            if column >= len(slots) and not surplus:
+                spans[count, 0], spans[count, 1] = record, start
+                count += 1
+            elif block[record] != _HASH:
+                return count, record, column
+        record, column, surplus = start, 0, False
+    return count, record, 0

@@ -1,0 +1,99 @@
+"""One-pass reductions over rows that carry a group number (-1 for none)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.jit import kernel
+from astrosplit.kernels.threads import bands, blocks, in_parallel
+
+
+def look_up(table: Array, index: Array) -> Array:
+    """`table[index]`, on all cores. An index of -1 gives the last entry."""
+    found = np.empty(len(index), table.dtype)
+    in_parallel(lambda b: table.take(index[b], out=found[b], mode="wrap"), blocks(len(index)))
+    return found
+
+
+def minimum_per_group(values: Array, groups: Array, count: int, nothing: int) -> Array:
+    """The least value of each group, or `nothing`, which must exceed them all."""
+    values, groups = readonly(values, np.int64), readonly(groups, np.int32)
+    least = np.full(count + 1, nothing, np.int64)  # the last entry takes the rows of no group
+    _minimum(values, groups, least)
+    return least[:count]
+
+
+def first_row_per_group(groups: Array, count: int) -> Array:
+    """The first row of each group, or -1 if it has none."""
+    first = np.full(count + 1, -1, np.int32)
+    _first(readonly(groups, np.int32), first)
+    return first[:count]
+
+
+def codes_per_group(codes: Array, groups: Array, count: int) -> Array:
+    """For each group, a byte in which bit `c` says that one of its rows has code `c`.
+
+    Codes from 7 up share the last bit.
+    """
+    seen = np.zeros(count + 1, np.uint8)
+    _mark(readonly(codes, np.uint8), readonly(groups, np.int32), seen)
+    return seen[:count]
+
+
+def histogram(codes: Array, size: int) -> Array:
+    """How many rows have each code below `size`. Rows of code -1 are left out."""
+    codes = readonly(codes)
+
+    def count(part: slice) -> Array:
+        counts = np.zeros(size + 1, np.int64)
+        _count(codes[part], counts)
+        return counts[:size]
+
+    parts = bands(len(codes)) if 0 < size * 64 < len(codes) else [slice(None)]
+    return np.sum(in_parallel(count, parts), axis=0)
+
+
+def majority(keys: Array) -> Array | None:
+    """A mask of the rows that share one key, if they are over half of all rows."""
+    # Such a key wins the vote in at least one band.
+    keys = readonly(keys, np.uint64)
+    parts = bands(len(keys))
+    for candidate, lead in in_parallel(lambda part: _vote(keys[part]), parts):
+        if lead > 0 and 2 * np.count_nonzero(mask := keys == np.uint64(candidate)) > len(keys):
+            return mask
+    return None
+
+
+@kernel
+def _minimum(values: Array, groups: Array, least: Array) -> None:
+    for i in range(len(groups)):
+        least[groups[i]] = min(least[groups[i]], values[i])
+
+
+@kernel
+def _first(groups: Array, first: Array) -> None:
+    for i in range(len(groups) - 1, -1, -1):
+        first[groups[i]] = i
+
+
+@kernel
+def _mark(codes: Array, groups: Array, seen: Array) -> None:
+    for i in range(len(groups)):
+        seen[groups[i]] |= 1 << min(codes[i], 7)
+
+
+@kernel
+def _count(codes: Array, counts: Array) -> None:
+    for i in range(len(codes)):
+        counts[codes[i]] += 1
+
+
+@kernel
+def _vote(keys: Array) -> tuple[int, int]:
+    """Boyer and Moore's vote: the only key that can have a majority, and its lead."""
+    candidate, lead = keys[0], 0
+    for i in range(len(keys)):
+        candidate = keys[i] if lead == 0 else candidate
+        lead += 1 if keys[i] == candidate else -1
+    return candidate, lead

@@ -1,0 +1,97 @@
+"""Separations of points and of boxes on the sphere, as haversines. Angles are in degrees.
+
+hav(separation) = hav(dDec) + cos(Dec1) cos(Dec2) hav(dRA), with hav(x) = sin(x / 2)^2, keeps its
+precision at milliarcseconds, where a dot product has none left.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.jit import step
+
+Box = tuple[float, float, float, float]  # least and greatest RA, least and greatest Dec
+
+# Each cut at least halves one of four box sides, and a float64 can be halved 1,083 times.
+DEEPEST_CUT = 4 * 1_100
+
+
+@step
+def haversine(angle: float) -> float:
+    return math.sin(math.radians(angle) / 2) ** 2
+
+
+@step
+def _cos(angle: float) -> float:
+    return math.cos(math.radians(angle))
+
+
+@step
+def separation_haversine(ra_1: float, dec_1: float, ra_2: float, dec_2: float) -> float:
+    across = abs(ra_1 - ra_2)
+    across = min(across, abs(360.0 - across))
+    return haversine(dec_1 - dec_2) + _cos(dec_1) * _cos(dec_2) * haversine(across)
+
+
+@step
+def within(ra: Array, dec: Array, i: int, j: int, radius: float, limit: float) -> bool:
+    """Whether two rows are at most `radius` apart; `limit` is its haversine."""
+    rise = dec[i] - dec[j]
+    if abs(rise) > radius:
+        return False
+    if rise**2 + (ra[i] - ra[j]) ** 2 <= radius**2:  # a flat map never understates a distance
+        return True
+    return separation_haversine(ra[i], dec[i], ra[j], dec[j]) <= limit
+
+
+@step
+def bounding_box(ra: Array, dec: Array, start: int, stop: int) -> Box:
+    west = east = ra[start]
+    south = north = dec[start]
+    for i in range(start + 1, stop):
+        x, y = ra[np.uint64(i)], dec[np.uint64(i)]
+        west, east, south, north = min(west, x), max(east, x), min(south, y), max(north, y)
+    return west, east, south, north
+
+
+@step
+def least_haversine(a: Box, b: Box) -> float:
+    """A lower bound on the separation of any point of `a` from any of `b`; exact for points."""
+    around = 360.0 - (max(a[1], b[1]) - min(a[0], b[0]))
+    across = max(0.0, min(max(a[0] - b[1], b[0] - a[1]), around))
+    rise = max(0.0, max(a[2] - b[3], b[2] - a[3]))
+    narrowing = _cos(max(-a[2], a[3])) * _cos(max(-b[2], b[3]))
+    return haversine(rise) + narrowing * haversine(across)
+
+
+@step
+def box_width(box: Box) -> float:
+    return (box[1] - box[0]) * _cos((box[2] + box[3]) / 2)
+
+
+@step
+def box_size(box: Box) -> float:
+    return max(box_width(box), box[3] - box[2])
+
+
+@step
+def cut_box(ra: Array, dec: Array, rows: Array, start: int, stop: int, box: Box) -> int:
+    """Reorder rows so that those in the lower half of the box's longer side come first.
+
+    Returns where the upper half starts. Neither is empty, unless the box is a point.
+    """
+    by_ra = box_width(box) > box[3] - box[2]
+    low, high = (box[0], box[1]) if by_ra else (box[2], box[3])
+    middle = (low + high) / 2
+    if middle >= high:  # adjacent floats
+        middle = low
+    for i in range(start, stop):
+        here, there = np.uint64(i), np.uint64(start)
+        x, y, row = ra[here], dec[here], rows[here]
+        ra[here], dec[here], rows[here] = ra[there], dec[there], rows[there]
+        ra[there], dec[there], rows[there] = x, y, row
+        start += (x if by_ra else y) <= middle
+    return start
