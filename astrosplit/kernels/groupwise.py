@@ -54,13 +54,22 @@ def histogram(codes: Array, size: int) -> Array:
     return np.sum(in_parallel(count, parts), axis=0)
 
 
+def extremes(values: Array) -> tuple[float, float]:
+    """The least and the greatest value that is not NaN; NaN if there is none."""
+    ends = in_parallel(
+        lambda part: (np.fmin.reduce(values[part]), np.fmax.reduce(values[part])),
+        bands(len(values)),
+    )
+    return float(np.fmin.reduce(ends, axis=None)), float(np.fmax.reduce(ends, axis=None))
+
+
 def majority(keys: Array) -> Array | None:
     """A mask of the rows that share one key, if they are over half of all rows."""
     # Such a key wins the vote in at least one band.
-    keys = readonly(keys, np.uint64)
+    keys = readonly(keys)
     parts = bands(len(keys))
     for candidate, lead in in_parallel(lambda part: _vote(keys[part]), parts):
-        if lead > 0 and 2 * np.count_nonzero(mask := keys == np.uint64(candidate)) > len(keys):
+        if lead > 0 and 2 * np.count_nonzero(mask := keys == candidate) > len(keys):
             return mask
     return None
 

@@ -10,13 +10,32 @@ import math
 
 import numpy as np
 
-from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.jit import step
+from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.jit import kernel, step
 
 Box = tuple[float, float, float, float]  # least and greatest RA, least and greatest Dec
 
 # Each cut at least halves one of four box sides, and a float64 can be halved 1,083 times.
 DEEPEST_CUT = 4 * 1_100
+FEW_PAIRS = 32  # trying this many is cheaper than bounding them
+
+
+def farthest_from_first(ra: Array, dec: Array, groups: Array, count: int) -> Array:
+    """For each group, the greatest separation of a row from its first row that has a position."""
+    state = np.zeros((count, 3))
+    state[:, 1] = np.nan
+    _track_farthest(readonly(ra), readonly(dec), readonly(groups), state)
+    return np.degrees(2 * np.arcsin(np.sqrt(state[:, 2].clip(0, 1))))
+
+
+@kernel
+def _track_farthest(ra: Array, dec: Array, groups: Array, state: Array) -> None:
+    for i in range(len(groups)):
+        if groups[i] >= 0 and dec[i] == dec[i]:
+            own = state[groups[i]]  # RA and Dec of the first row, and the greatest haversine
+            if own[1] != own[1]:
+                own[0], own[1] = ra[i], dec[i]
+            own[2] = max(own[2], separation_haversine(own[0], own[1], ra[i], dec[i]))
 
 
 @step
@@ -78,6 +97,17 @@ def box_size(box: Box) -> float:
 
 
 @step
+def put_ranges(stack: Array, at: int, a_start: int, a_stop: int, b_start: int, b_stop: int) -> None:
+    stack[at, 0], stack[at, 1], stack[at, 2], stack[at, 3] = a_start, a_stop, b_start, b_stop
+
+
+@step
+def swap_rows(ra: Array, dec: Array, rows: Array, i: int, j: int) -> None:
+    a, b = np.uint64(i), np.uint64(j)
+    ra[a], dec[a], rows[a], ra[b], dec[b], rows[b] = ra[b], dec[b], rows[b], ra[a], dec[a], rows[a]
+
+
+@step
 def cut_box(ra: Array, dec: Array, rows: Array, start: int, stop: int, box: Box) -> int:
     """Reorder rows so that those in the lower half of the box's longer side come first.
 
@@ -89,9 +119,7 @@ def cut_box(ra: Array, dec: Array, rows: Array, start: int, stop: int, box: Box)
     if middle >= high:  # adjacent floats
         middle = low
     for i in range(start, stop):
-        here, there = np.uint64(i), np.uint64(start)
-        x, y, row = ra[here], dec[here], rows[here]
-        ra[here], dec[here], rows[here] = ra[there], dec[there], rows[there]
-        ra[there], dec[there], rows[there] = x, y, row
-        start += (x if by_ra else y) <= middle
+        lower = (ra[i] if by_ra else dec[i]) <= middle
+        swap_rows(ra, dec, rows, i, start)
+        start += lower
     return start

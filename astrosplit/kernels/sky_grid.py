@@ -9,13 +9,14 @@ their key, `zone << column_bits | column`. All angles are in degrees.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel, step
+from astrosplit.kernels.sky_geometry import DEEPEST_CUT
 from astrosplit.kernels.sorting import Runs, sort_into_runs
 from astrosplit.kernels.threads import bands, in_parallel
 
@@ -59,19 +60,31 @@ def build_grid(ra_deg: Array, dec_deg: Array, radius_deg: float) -> Grid:
     return Grid(runs, cells, ra, dec, radius_deg + ROUNDING_DEG, side, column_bits)
 
 
-def neighbouring_cells(grid: Grid, part: slice) -> Iterator[Array]:
-    """Blocks of the pairs (a, b), a in `part` and b > a, of cells that may hold rows in reach.
+def visit_neighbours(grid: Grid, visit: Callable[[Array, Array], None]) -> None:
+    """Call `visit` with blocks of the pairs of cells that may hold rows within the radius.
 
-    A cell has about a dozen such neighbours however many rows it holds. Each block overwrites
-    the one before.
+    A cell has about a dozen such neighbours however many rows it holds. No two threads touch one
+    cell: each takes a band of cells, and pairs that leave their band wait until all have finished.
+    `visit` also gets a stack for its search.
     """
-    pairs = np.empty((_PAIRS_AT_ONCE + _MOST_NEIGHBOURS, 2), np.int32)
-    cell = part.start
-    while cell < part.stop:
-        cell, count = _list_neighbours(
-            grid.cells, cell, part.stop, grid.radius, grid.side, grid.column_bits, pairs
-        )
-        yield pairs[:count]
+
+    def sweep(band: slice) -> list[Array]:
+        pairs = np.empty((_PAIRS_AT_ONCE + _MOST_NEIGHBOURS, 2), np.int32)
+        stack, cell, seams = np.empty((DEEPEST_CUT, 4), np.int64), band.start, []
+        while cell < band.stop:
+            cell, count = _list_neighbours(
+                grid.cells, cell, band.stop, grid.radius, grid.side, grid.column_bits, pairs
+            )
+            inside = pairs[:count]
+            if (leaving := inside[:, 1] >= band.stop).any():
+                seams.append(inside[leaving])
+                inside = inside[~leaving]
+            visit(inside, stack)
+        return seams
+
+    for seams in in_parallel(sweep, bands(len(grid.cells))):
+        for pairs in seams:
+            visit(pairs, np.empty((DEEPEST_CUT, 4), np.int64))
 
 
 @step

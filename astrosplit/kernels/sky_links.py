@@ -12,19 +12,17 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import find_root, join_roots, number_components
 from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.sky_geometry import (
-    DEEPEST_CUT,
+    FEW_PAIRS,
     bounding_box,
     box_size,
     cut_box,
     haversine,
     least_haversine,
+    put_ranges,
     within,
 )
-from astrosplit.kernels.sky_grid import build_grid, neighbouring_cells
+from astrosplit.kernels.sky_grid import build_grid, visit_neighbours
 from astrosplit.kernels.sorting import spread_over_rows
-from astrosplit.kernels.threads import bands, in_parallel
-
-_FEW_PAIRS = 32  # trying this many is cheaper than bounding them
 
 
 def sky_groups(ra_deg: Array, dec_deg: Array, radius_deg: float) -> tuple[Array, int]:
@@ -37,18 +35,10 @@ def sky_groups(ra_deg: Array, dec_deg: Array, radius_deg: float) -> tuple[Array,
     runs = grid.runs
     parent = np.arange(len(runs.keys), dtype=np.int32)
 
-    def link(pairs: Array, end: int) -> Array:
-        stack = np.empty((DEEPEST_CUT, 4), np.int64)
-        left = _link(pairs, end, parent, runs.starts, grid.ra, grid.dec, runs.rows, grid.radius, stack)
-        return pairs[:left].copy()
+    def link(pairs: Array, stack: Array) -> None:
+        _link(pairs, parent, runs.starts, grid.ra, grid.dec, runs.rows, grid.radius, stack)
 
-    # Each thread links within its own band of cells, and leaves the pairs that reach out of it.
-    seams = in_parallel(
-        lambda band: np.concatenate([link(p, band.stop) for p in neighbouring_cells(grid, band)]),
-        bands(len(grid.cells)),
-    )
-    for pairs in seams:
-        link(pairs, len(grid.cells))
+    visit_neighbours(grid, link)
     count = number_components(parent[: len(grid.cells)])
     parent[len(grid.cells) :] = -1
     return spread_over_rows(runs, parent), count
@@ -57,7 +47,6 @@ def sky_groups(ra_deg: Array, dec_deg: Array, radius_deg: float) -> tuple[Array,
 @kernel
 def _link(
     pairs: Array,
-    end: int,
     parent: Array,
     starts: Array,
     ra: Array,
@@ -65,27 +54,16 @@ def _link(
     rows: Array,
     radius: float,
     stack: Array,
-) -> int:
-    """Join the cells that touch. Pairs that reach `end` move to the front, and are counted."""
+) -> None:
+    """Join the cells that touch."""
     limit = haversine(min(radius, 180.0))
-    left = 0
     for k in range(len(pairs)):
         a, b = np.int64(pairs[k, 0]), np.int64(pairs[k, 1])
-        if b >= end:
-            pairs[left, 0], pairs[left, 1] = a, b
-            left += 1
-            continue
         root_a, root_b = find_root(parent, a), find_root(parent, b)
         if root_a != root_b:
-            _put(stack, 0, starts[a], starts[a + 1], starts[b], starts[b + 1])
+            put_ranges(stack, 0, starts[a], starts[a + 1], starts[b], starts[b + 1])
             if _touch(ra, dec, rows, radius, limit, stack):
                 join_roots(parent, root_a, root_b)
-    return left
-
-
-@step
-def _put(stack: Array, at: int, a_start: int, a_stop: int, b_start: int, b_stop: int) -> None:
-    stack[at, 0], stack[at, 1], stack[at, 2], stack[at, 3] = a_start, a_stop, b_start, b_stop
 
 
 @step
@@ -97,9 +75,14 @@ def _touch(ra: Array, dec: Array, rows: Array, radius: float, limit: float, stac
     """
     top = 0
     while top >= 0:
-        a_start, a_stop, b_start, b_stop = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3]
+        a_start, a_stop, b_start, b_stop = (
+            stack[top, 0],
+            stack[top, 1],
+            stack[top, 2],
+            stack[top, 3],
+        )
         top -= 1
-        few = (a_stop - a_start) * (b_stop - b_start) <= _FEW_PAIRS
+        few = (a_stop - a_start) * (b_stop - b_start) <= FEW_PAIRS
         for i in range(a_start, a_stop if few else a_start + 1):
             for j in range(b_start, b_stop if few else b_start + 1):
                 if within(ra, dec, i, j, radius, limit):
@@ -111,7 +94,7 @@ def _touch(ra: Array, dec: Array, rows: Array, radius: float, limit: float, stac
             a, b, a_start, a_stop, b_start, b_stop = b, a, b_start, b_stop, a_start, a_stop
         if box_size(a) > 0 and least_haversine(a, b) <= limit:
             middle = cut_box(ra, dec, rows, a_start, a_stop, a)
-            _put(stack, top + 1, a_start, middle, b_start, b_stop)
-            _put(stack, top + 2, middle, a_stop, b_start, b_stop)
+            put_ranges(stack, top + 1, a_start, middle, b_start, b_stop)
+            put_ranges(stack, top + 2, middle, a_stop, b_start, b_stop)
             top += 2
     return False

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.threads import bands, in_parallel
 
@@ -71,6 +72,17 @@ def factorize(keys: Array, missing: Array | None = None) -> tuple[Array, Array]:
         return codes, distinct
     runs = sort_into_runs(keys)
     return spread_over_rows(runs, np.arange(len(runs.keys), dtype=np.int32)), runs.keys
+
+
+def factorize_range(values: Array, size: int) -> tuple[Array, Array]:
+    """As `factorize`, for integers below `size`, where -1 is missing. Counts if that is cheaper."""
+    if size > max(len(values), 2**17):
+        codes, distinct = factorize(values.astype(np.uint64), values < 0)
+        return codes, distinct.view(np.int64)
+    distinct = np.flatnonzero(histogram(values, size))
+    ranks = np.full(size + 1, -1, np.int32)
+    ranks[distinct] = np.arange(len(distinct))
+    return look_up(ranks, values), distinct
 
 
 def _sort_in_parallel(values: Array, parts: list[slice]) -> None:

@@ -1,0 +1,80 @@
+"""Moves columns to and from Arrow through their buffers: no copy, and no import of pandas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from astrosplit.formats.table import Column
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+
+
+def from_arrow(array: Any) -> Column | None:
+    """A column from an Arrow array; None if it does not hold one plain value a row."""
+    types = pa.types
+    if types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    kind = array.type
+    if types.is_nested(kind):
+        return None
+    if types.is_timestamp(kind):
+        dtype = np.dtype(f"datetime64[{kind.unit}]")
+    elif types.is_date(kind):
+        array, dtype = array.cast(pa.timestamp("ms")), np.dtype("datetime64[ms]")
+    elif types.is_integer(kind) or types.is_floating(kind):
+        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        dtype = np.dtype(f"{letter}{kind.byte_width}")
+    else:
+        dtype = None
+        if kind not in (pa.large_string(), pa.large_binary()):
+            array = array.cast(pa.large_binary() if "binary" in str(kind) else pa.large_string())
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+    own = slice(array.offset, array.offset + len(array))
+    buffers = [b"" if buffer is None else buffer for buffer in array.buffers()]
+    null = None
+    if array.null_count:
+        null = np.unpackbits(np.frombuffer(buffers[0], np.uint8), bitorder="little")[own] == 0
+    if dtype is not None:
+        return Column(np.frombuffer(buffers[1], dtype, own.stop if len(array) else 0)[own], null)
+    if not len(array):
+        return Column(Text.of([]))
+    offsets = np.frombuffer(buffers[1], np.int64, own.stop + 1)[own.start :]
+    return Column(Text(np.frombuffer(buffers[2], np.uint8), offsets), null)
+
+
+def to_arrow(values: Array | Text, null: Array | None = None) -> Any:
+    """An Arrow array of numbers or text."""
+    valid = None if null is None else pa.py_buffer(np.packbits(~null, bitorder="little"))
+    if isinstance(values, Text):
+        kind, buffers = pa.large_string(), [values.offsets, values.data]
+    elif values.dtype == bool:
+        kind, buffers = pa.bool_(), [np.packbits(values, bitorder="little")]
+    else:
+        kind, buffers = pa.from_numpy_dtype(values.dtype), [np.ascontiguousarray(values)]
+    return pa.Array.from_buffers(kind, len(values), [valid, *map(pa.py_buffer, buffers)])
+
+
+def cast(values: Array | Text, kind: str, null: Array | None = None) -> Any:
+    """Numbers as their shortest text, or text as numbers. Raises ValueError if one will not go."""
+    return values_of(to_arrow(values, null).cast(kind))
+
+
+def values_of(array: Any) -> Any:
+    """The values of a flat Arrow array. Those of null cells are arbitrary."""
+    column = from_arrow(array)
+    assert column is not None
+    return column.values
+
+
+def is_utf8(text: Text) -> bool:
+    try:
+        if text.content.max(initial=0) > 127:
+            to_arrow(text).validate(full=True)
+    except ValueError:
+        return False
+    return True

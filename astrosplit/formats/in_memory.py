@@ -1,0 +1,283 @@
+"""Tables that are already in memory. Their libraries are recognised without being imported."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from astrosplit.errors import ColumnError, OutputError, RequestError
+from astrosplit.formats.arrow import from_arrow, to_arrow
+from astrosplit.formats.table import Column, Field, Table
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.progress import Advance
+
+
+def wrap_table(table: Any) -> Table:
+    if is_instance(table, "astropy.table", "Table"):
+        return _AstropyTable(table)
+    if is_instance(table, "pandas", "DataFrame"):
+        return _PandasFrame(table)
+    if is_instance(table, "polars", "DataFrame"):
+        return _PolarsFrame(table)
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return _ArrowTable(table)
+    if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
+        return _StructuredArray(table)
+    if isinstance(table, Mapping):
+        return _ArrayDict(table)
+    raise RequestError(
+        f"A {type(table).__name__} is not a table.",
+        "Give a path, an astropy Table, a pandas, Arrow or Polars frame, a structured array "
+        "or a dict of arrays.",
+    )
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def arrow_fields(schema: Any) -> list[Field]:
+    """With the units and UCDs of field metadata, or of the header that astropy stores."""
+    units = {}
+    if header := (schema.metadata or {}).get(b"table_meta_yaml"):
+        from astropy.table.meta import get_header_from_yaml
+
+        described = get_header_from_yaml(header.decode().split("\n"))["datatype"]
+        units = {column["name"]: column.get("unit", "") for column in described}
+    fields = []
+    for field in schema:
+        notes = {key: text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
+        unit = notes.get(b"unit") or notes.get(b"units") or units.get(field.name, "")
+        fields.append(Field(field.name, unit, notes.get(b"ucd", "")))
+    return fields
+
+
+def to_column(values: Any) -> Column | None:
+    """Any one-dimensional sequence as a column; None if a cell is not one plain value."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return from_arrow(values)
+    if is_instance(values, "polars", "Series"):
+        return from_arrow(values.to_arrow())
+    if is_instance(values, "astropy.time", "Time"):
+        return to_column(values.mjd)
+    if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):  # pandas' own types
+        mixed = getattr(values.dtype, "categories", values).dtype == object
+        return to_column(np.asarray(values, object) if mixed else pa.array(values))
+    if isinstance(values, list | tuple | range):
+        # Left to itself, numpy would round large integers that stand beside a float.
+        values = np.fromiter(values, object, len(values))
+    null = np.asarray(values.mask) if isinstance(getattr(values, "mask", 0), np.ndarray) else None
+    array = np.asarray(getattr(values, "unmasked", values))
+    if array.ndim != 1 or array.dtype.kind in "Vcm":
+        return None
+    if array.dtype.kind in "OT":
+        return _from_objects(array.astype(object), null)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if array.dtype.kind == "U":
+        points = np.ascontiguousarray(array).view(np.uint32)
+        if points.max(initial=0) > 127:
+            return _from_objects(array.astype(object), null)
+        array = points.astype(np.uint8).view(f"S{array.itemsize // 4}")
+    return Column(Text.of_fixed_width(array) if array.dtype.kind == "S" else array, null)
+
+
+def _from_objects(cells: Array, null: Array | None) -> Column | None:
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(cells, skipna=True)
+    if kind in ("string", "bytes", "integer", "floating", "boolean", "datetime", "date"):
+        try:
+            return from_arrow(pa.array(cells, mask=null, from_pandas=True))
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            pass  # such as integers past 64 bits: each cell's text will do
+    if any(
+        isinstance(cell, list | tuple | dict | set | np.ndarray) and np.ndim(cell) for cell in cells
+    ):
+        return None
+    absent = pd.isna(cells) | np.fromiter((c is np.ma.masked for c in cells), bool, len(cells))
+    return Column(Text.of(map(_cell_text, cells)), absent if null is None else absent | null)
+
+
+def _cell_text(cell: Any) -> str | bytes:
+    if isinstance(cell, bytes):
+        return cell
+    if isinstance(cell, float | np.floating):
+        # A float that may have been rounded keeps its exponent, which gives it away.
+        if abs(cell) >= 2.0 ** (np.finfo(type(cell)).nmant + 1):
+            return np.format_float_scientific(cell, trim="0")
+        return np.format_float_positional(cell)
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+
+
+class _InMemory(Table):
+    """Its sides are written as Parquet, which holds every type exactly."""
+
+    name = "the table"
+    suffix = ".parquet"
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+        self.rows = len(table)
+        self.fields = self.describe()
+
+    @abstractmethod
+    def describe(self) -> list[Field]: ...
+
+    def cells(self, name: str) -> Any:
+        return self.table[name]
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.table({f.name: _arrow_array(rows[f.name]) for f in self.fields})
+
+    def save(self, rows: Any, path: Path) -> None:
+        import pyarrow.parquet as pq
+
+        pq.write_table(self.as_arrow(rows), path)
+
+    def take(self, mask: Array) -> Any:
+        return self.table[mask]
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        columns = {}
+        for name in names:
+            if (column := to_column(self.cells(name))) is None:
+                raise self.not_scalar(name, f"it is a {type(self.cells(name)).__name__}")
+            columns[name] = column
+        return columns
+
+    def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        for side, path in paths.items():
+            try:
+                self.save(self.take(sides == side), path)
+            except (TypeError, ValueError, NotImplementedError, OverflowError) as error:
+                raise OutputError(
+                    f"The table cannot be written as Parquet: {error}.",
+                    "Give each column one type, or write with labels_only=True and save "
+                    "result.train and result.test yourself.",
+                ) from error
+        advance(self.rows)
+
+
+class _AstropyTable(_InMemory):
+    def describe(self) -> list[Field]:
+        return [
+            Field(name, _unit_of(column), (column.info.meta or {}).get("ucd") or "")
+            for name, column in self.table.columns.items()
+        ]
+
+    def keyword(self, name: str) -> Any:
+        value = self.table.meta.get(name, self.table.meta.get(name.upper()))
+        return value if isinstance(value, str | int | float) else None
+
+    def save(self, rows: Any, path: Path) -> None:
+        rows.write(path, format="parquet")
+
+
+class _PandasFrame(_InMemory):
+    def describe(self) -> list[Field]:
+        levels = [n for n in self.table.index.names if n is not None and n not in self.table]
+        self._labels = {str(label): label for label in [*self.table.columns, *levels]}
+        return [Field(str(label)) for label in [*self.table.columns, *levels]]
+
+    def cells(self, name: str) -> Any:
+        label = self._labels[name]
+        return (
+            self.table[label] if label in self.table else self.table.index.get_level_values(label)
+        )
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.Table.from_pandas(rows)
+
+
+class _PolarsFrame(_InMemory):
+    def describe(self) -> list[Field]:
+        return [Field(name) for name in self.table.columns]
+
+    def take(self, mask: Array) -> Any:
+        return self.table.filter(mask)
+
+    def as_arrow(self, rows: Any) -> Any:
+        return rows.to_arrow()
+
+
+class _ArrowTable(_InMemory):
+    def describe(self) -> list[Field]:
+        return arrow_fields(self.table.schema)
+
+    def take(self, mask: Array) -> Any:
+        return self.table.filter(to_arrow(mask))
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.table(rows)
+
+
+class _StructuredArray(_InMemory):
+    def describe(self) -> list[Field]:
+        described = getattr(self.table, "columns", None)  # a FITS_rec knows its units
+        names = self.table.dtype.names
+        return [Field(name, (described[name].unit or "") if described else "") for name in names]
+
+
+class _ArrayDict(_InMemory):
+    def __init__(self, table: Mapping[Any, Any]) -> None:
+        super().__init__(table)
+        lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in table.items()}
+        if len(set(lengths.values())) != 1 or None in lengths.values():
+            raise ColumnError(
+                f"The dict's columns do not have one length: {lengths}.",
+                "Give every column one value a row.",
+            )
+        self.rows = len(next(iter(table.values())))
+
+    def describe(self) -> list[Field]:
+        self._labels = {str(label): label for label in self.table}
+        return [Field(str(name), _unit_of(values)) for name, values in self.table.items()]
+
+    def cells(self, name: str) -> Any:
+        return self.table[self._labels[name]]
+
+    def take(self, mask: Array) -> Any:
+        return {name: _select(values, mask) for name, values in self.table.items()}
+
+    def as_arrow(self, rows: Any) -> Any:
+        arrays = [_arrow_array(values) for values in rows.values()]
+        fields = [
+            pa.field(field.name, array.type, metadata={"unit": field.unit} if field.unit else None)
+            for field, array in zip(self.fields, arrays, strict=True)
+        ]
+        return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _unit_of(values: Any) -> str:
+    if is_instance(values, "astropy.time", "Time"):
+        return f"MJD {values.scale}"
+    return str(getattr(values, "unit", None) or "") if isinstance(values, np.ndarray) else ""
+
+
+def _select(values: Any, mask: Array) -> Any:
+    if isinstance(values, list | tuple | range):
+        return [value for value, kept in zip(values, mask, strict=True) if kept]
+    if isinstance(values, pa.Array | pa.ChunkedArray) or is_instance(values, "polars", "Series"):
+        return values.filter(mask)
+    return values[mask]
+
+
+def _arrow_array(values: Any) -> Any:
+    if is_instance(values, "astropy.time", "Time"):
+        values = values.mjd
+    if not isinstance(values, np.ndarray):
+        return values if isinstance(values, pa.ChunkedArray) else pa.array(values)
+    null = np.asarray(values.mask).ravel() if np.ndim(getattr(values, "mask", 0)) else None
+    flat = np.asarray(values).astype(values.dtype.newbyteorder("=")).ravel()
+    array = pa.array(flat, mask=null)
+    for length in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, length)
+    return array

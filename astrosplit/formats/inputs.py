@@ -1,0 +1,99 @@
+"""Turns what the user names (paths, patterns, folders, tables in memory) into tables."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from astrosplit.errors import FileError, RequestError
+from astrosplit.formats.stored import COMPRESSIONS, StoredFile
+from astrosplit.formats.table import Table
+
+OWN_FOLDER = ".astrosplit"  # marks an output folder
+_TABLE_SUFFIXES = {".fits", ".fit", ".fts", ".parquet", ".parq", ".pq", ".csv", ".tsv"}
+
+
+def expand(source: Any) -> list[Any]:
+    """Each file as a Path, and each table in memory as it is."""
+    items = source if isinstance(source, list | tuple) else [source]
+    if not items:
+        raise RequestError("There is no input.", "Name at least one file or table.")
+    found: list[Any] = []
+    for item in items:
+        found += _files(Path(item).expanduser()) if isinstance(item, str | os.PathLike) else [item]
+    seen: set[Path] = set()
+    for path in (item for item in found if isinstance(item, Path)):
+        if (real := path.resolve()) in seen:
+            raise RequestError(f"{path} is among the inputs twice.", "Name each file once.")
+        seen.add(real)
+    return found
+
+
+def names_several(source: Any) -> bool:
+    """Whether this is a list, a pattern or a folder, however many tables it holds today."""
+    if isinstance(source, str | os.PathLike):
+        return not Path(source).expanduser().is_file()
+    return isinstance(source, list | tuple)
+
+
+def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
+    """The tables in one input. A file's format is told from its first bytes, not its name."""
+    if not isinstance(item, Path):
+        from astrosplit.formats.in_memory import wrap_table
+
+        return [wrap_table(item)]
+    try:
+        file = StoredFile(item)
+        magic = file.read(0, 9).tobytes()
+    except OSError as error:
+        raise FileError(
+            f"{item} cannot be read: {error.strerror}.", "Check the path and its permissions."
+        ) from error
+    if magic == b"SIMPLE  =":
+        from astrosplit.formats.fits import fits_tables
+
+        return fits_tables(file, hdu)
+    if magic.startswith(b"PAR1"):
+        from astrosplit.formats.parquet import ParquetTable
+
+        return [ParquetTable(file)]
+    if _format_suffix(item) in _TABLE_SUFFIXES - {".csv", ".tsv"}:
+        raise file.damaged(f"it starts with {magic!r}, as no {_format_suffix(item)} file does")
+    from astrosplit.formats.csv import CsvTable
+
+    return [CsvTable(file)]
+
+
+def _format_suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def _files(path: Path) -> list[Path]:
+    if os.path.isfile(path):
+        return [path]
+    if os.path.isdir(path):
+        if found := _tables_under(path):
+            return found
+        raise FileError(f"{path} holds no FITS, Parquet or CSV file.", "Name the files themselves.")
+    if os.path.exists(path):
+        raise FileError(f"{path} is a pipe or a device.", "Save its content to a file first.")
+    matches = [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]
+    if found := [match for match in matches if match.is_file()]:
+        return found
+    raise FileError(f"There is no file {path}.", "Check the path.")
+
+
+def _tables_under(folder: Path) -> list[Path]:
+    """Without hidden files and earlier output folders."""
+    found = []
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith((".", "_")):
+            continue
+        if entry.is_dir() and not (entry / OWN_FOLDER).exists():
+            found += _tables_under(entry)
+        elif entry.is_file() and _format_suffix(entry) in _TABLE_SUFFIXES:
+            found.append(entry)
+    return found

@@ -1,0 +1,103 @@
+"""A Parquet file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from astrosplit.formats.arrow import from_arrow, to_arrow
+from astrosplit.formats.in_memory import arrow_fields
+from astrosplit.formats.stored import StoredFile, StoredTable
+from astrosplit.formats.table import BLOCK_BYTES, Column
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import in_parallel
+from astrosplit.progress import Advance
+
+_MOST_GROUP_ROWS = 2**20
+_GROUP_BYTES = 16 * BLOCK_BYTES
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
+
+
+class ParquetTable(StoredTable):
+    def __init__(self, file: StoredFile) -> None:
+        super().__init__(file, ".parquet")
+        with self._reading(), pq.ParquetFile(file.plain_path) as source:
+            self.metadata, self.schema = source.metadata, source.schema_arrow
+        self.rows = self.metadata.num_rows
+        self.fields = arrow_fields(self.schema)
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
+            table = source.read(columns=list(names))
+        columns = {}
+        for name in names:
+            if (column := from_arrow(table[name])) is None:
+                raise self.not_scalar(name, table[name].type)
+            columns[name] = column
+        advance(self.file.size)
+        return columns
+
+    def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        with ExitStack() as stack:
+            options = self._writer_options()
+            writers = {
+                side: stack.enter_context(pq.ParquetWriter(path, self.schema, **options))
+                for side, path in paths.items()
+            }
+            batches = self._batches()
+            batch, start = next(batches, None), 0
+
+            def write_or_read_on(side: int | None) -> Any:
+                if side is None:
+                    return next(batches, None)
+                assert batch is not None
+                own = batch.filter(to_arrow(sides[start : start + len(batch)] == side))
+                return writers[side].write_batch(own) if len(own) else None
+
+            while batch is not None:
+                following = in_parallel(write_or_read_on, [*writers, None])[-1]
+                advance(len(batch))
+                batch, start = following, start + len(batch)
+
+    def load(self, path: Path) -> Any:
+        import pandas as pd
+
+        # Nullable types keep 64-bit ids exact beside a null.
+        return pd.read_parquet(path, dtype_backend="numpy_nullable")
+
+    def _batches(self) -> Iterator[Any]:
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        row_bytes = max(1, sum(group.total_byte_size for group in groups) // max(1, self.rows))
+        size = max(1, min(_MOST_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+        with self._reading(), pq.ParquetFile(self.file.plain_path, pre_buffer=False) as source:
+            yield from source.iter_batches(size, use_threads=False)
+
+    def _writer_options(self) -> dict[str, Any]:
+        """The input's codecs, and dictionaries only where they paid there: they are slow."""
+        if not self.metadata.num_row_groups:
+            return {}
+        group = self.metadata.row_group(0)
+        chunks = [group.column(i) for i in range(group.num_columns)]
+        return {
+            "compression": {
+                c.path_in_schema: _CODECS.get(c.compression, c.compression) for c in chunks
+            },
+            "use_dictionary": [
+                c.path_in_schema
+                for c in chunks
+                if c.has_dictionary_page and c.total_uncompressed_size < 3 * c.num_values
+            ],
+            "use_deprecated_int96_timestamps": any(c.physical_type == "INT96" for c in chunks),
+        }
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise self.file.damaged(str(error).strip().rstrip(".")) from error

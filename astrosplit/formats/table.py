@@ -1,0 +1,81 @@
+"""What every format offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from astrosplit.errors import ColumnError
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.progress import Advance
+
+BLOCK_BYTES = 2**22  # how much of a file a thread handles at once
+
+
+class Field(NamedTuple):
+    """A column's description."""
+
+    name: str
+    unit: str = ""
+    ucd: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One value a row: numbers, booleans or datetimes in native byte order, or text."""
+
+    values: Array | Text
+    null: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Array) -> Column:
+        null = None if self.null is None else self.null[rows]
+        return replace(self, values=self.values[rows], null=null)
+
+    def cell(self, row: int) -> str:
+        """A cell as it is stored, for people."""
+        if isinstance(self.values, Text):
+            return self.values.item(row).strip("\0 ")[:80]
+        return str(self.values[row])
+
+
+class Table(ABC):
+    """A table whose columns can be read, and whose rows can be dealt out unaltered."""
+
+    name: str
+    filename: str | None = None
+    suffix: str  # of the files that `write` makes
+    fields: Sequence[Field]
+    rows = 0  # in text, known only once `read` has run
+
+    @abstractmethod
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        """The named columns, in one pass. `advance` takes the bytes of the file passed."""
+
+    @abstractmethod
+    def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        """Write the rows of each side that has a path. `advance` takes the rows passed."""
+
+    @abstractmethod
+    def take(self, mask: Array) -> Any:
+        """The rows under `mask`, as a table in memory."""
+
+    def keyword(self, name: str) -> Any:
+        """A value from the file's header, or None."""
+        return None
+
+    def align(self, aligned: Sequence[str] | None) -> list[str]:
+        """Choose the file's other parts that are split with the rows. Returns those left whole."""
+        return []
+
+    def not_scalar(self, name: str, holds: object) -> ColumnError:
+        return ColumnError(
+            f"Column {name!r} of {self.name} does not hold one number or text a row ({holds}).",
+            "Name a column that does.",
+        )
