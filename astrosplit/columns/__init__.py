@@ -1,0 +1,1 @@
+"""Ids, positions and times as clean arrays, from any number of tables."""

@@ -1,0 +1,88 @@
+"""The classes to stratify by: a column's values, or bins of a numeric column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset, stacked
+from astrosplit.columns.keys import read_keys
+from astrosplit.columns.names import require_composite
+from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.errors import DataError
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import first_row_per_group
+
+MOST_CLASSES = 10_000
+DEFAULT_BINS = 10
+_MOST_NUMERIC_CLASSES = 50
+
+
+class Classes(NamedTuple):
+    """Rows with no class form one of their own."""
+
+    codes: Array
+    names: list[str]
+
+
+def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -> Classes:
+    """`bins` is a number of equally filled bins, or their inner edges."""
+    # A measured quantity has fractions and many values. Its floats need not make good keys.
+    values = _numbers(data, name, strict=bins is not None)
+    if (
+        bins is None
+        and values is not None
+        and (values != np.trunc(values))[~np.isnan(values)].any()
+    ):
+        many = any(len(np.unique(some)) > _MOST_NUMERIC_CLASSES for some in (values[:1000], values))
+        bins = DEFAULT_BINS if many else None
+    if bins is not None and values is not None:
+        data.notes.used("classes", f"{name} (binned)")
+        return _with_unknown(*_binned(values, bins))
+
+    keys = read_keys(data, name, None, "classes")
+    codes, distinct = keys.numbered
+    if len(distinct) > MOST_CLASSES:
+        raise DataError(
+            f"{name!r} has {len(distinct):,} classes, and at most {MOST_CLASSES:,} can be stratified.",
+            ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
+        )
+    return _with_unknown(codes, list(map(keys.label, first_row_per_group(codes, len(distinct)))))
+
+
+def _numbers(data: Dataset, name: str, strict: bool) -> Array | None:
+    """The column as floats; None, unless `strict`, if it holds anything else."""
+    found = []
+    for part in data:
+        fields = require_composite(part.table, name)
+        column = part.column(fields[0])
+        if not strict and (len(fields) > 1 or as_numbers(column[:100]).unreadable is not None):
+            return None
+        values, unreadable = as_numbers(column, data.missing)
+        if unreadable is not None:
+            if not strict:
+                return None
+            raise part.refuse(
+                fields[0], unreadable, "text that cannot be binned", "Leave out --bins."
+            )
+        found.append(np.where(np.isin(values, declared_missing(data.missing)), np.nan, values))
+    return stacked(found)
+
+
+def _binned(values: Array, bins: int | Sequence[float]) -> tuple[Array, list[str]]:
+    known = ~np.isnan(values)
+    if isinstance(bins, int):
+        levels = np.arange(1, bins) / bins
+        bins = np.quantile(values[known], levels, method="higher").tolist() if known.any() else []
+    edges = np.unique(bins)
+    names = [f"[{low:.6g}, {high:.6g})" for low, high in pairwise([-np.inf, *edges, np.inf])]
+    return np.where(known, np.searchsorted(edges, values, side="right"), -1).astype(np.int32), names
+
+
+def _with_unknown(codes: Array, names: list[str]) -> Classes:
+    if codes.min() >= 0:
+        return Classes(codes, names)
+    return Classes(np.where(codes < 0, np.int32(len(names)), codes), [*names, "(missing)"])

@@ -1,0 +1,120 @@
+"""Hashes the ids or categories of a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset, Part
+from astrosplit.columns.key_text import key_text
+from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.formats.arrow import is_utf8
+from astrosplit.formats.table import Column, Field
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.text import Text, concatenate, join, utf8
+from astrosplit.kernels.threads import blocks, in_parallel
+
+HASH_VERSION = "md5-v1"
+SEPARATOR = 0x1F
+
+
+def salt_prefix(salt: str | None) -> bytes:
+    return utf8(salt) + bytes([SEPARATOR]) if salt else b""
+
+
+def typed_keys(values: Sequence[str]) -> Text:
+    """The canonical text of values that the user typed."""
+    return key_text(Column(Text.of(values))).text
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The hash position of each row's value in one column or composite.
+
+    Equal positions stand for equal values: two that collided would share a side in any case.
+    """
+
+    data: Dataset
+    name: str
+    positions: Array
+    missing: Array
+
+    @cached_property
+    def numbered(self) -> tuple[Array, Array]:
+        """Each row's rank among the distinct values (-1 if missing), and their positions."""
+        return factorize(self.positions, self.missing)
+
+    def text(self, rows: Array) -> Text:
+        """The canonical text at `rows`, which ascend and are not missing."""
+        cuts, texts = np.searchsorted(rows, self.data.starts), []
+        for i in np.flatnonzero(np.diff(cuts)):
+            part = self.data.parts[i]
+            own = rows[cuts[i] : cuts[i + 1]] - part.rows.start
+            columns = [part.column(f)[own] for f in require_composite(part.table, self.name)]
+            texts.append(_joined([key_text(c).text for c in columns], _sentinels(self.data)))
+        return concatenate(texts)
+
+    def label(self, row: int) -> str:
+        """A row's value as it is stored, for people."""
+        part, own = self.data.locate(row)
+        fields = require_composite(part.table, self.name)
+        return "+".join(part.column(field).cell(own) for field in fields)
+
+
+def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
+    """Hash a column or composite. Its values are missing in the tables that lack it."""
+    keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
+    present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
+    if not present:
+        require_composite(data.parts[0].table, name)
+    for part, fields in present:
+        data.notes.used(role, "+".join(field.name for field in fields))
+        _hash_part(keys, part, fields, salt_prefix(salt))
+    return keys
+
+
+def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> None:
+    columns, sentinels = [part.column(field) for field in fields], _sentinels(keys.data)
+    positions, missing = keys.positions[part.rows], keys.missing[part.rows]
+    rounded = np.zeros((len(fields), len(part)), bool)
+
+    def hash_block(block: slice) -> bool:
+        cells = [key_text(column[block]) for column in columns]
+        for k, cell in enumerate(cells):
+            if cell.rounded is not None:
+                rounded[k, block] = cell.rounded
+        text = _joined([cell.text for cell in cells], sentinels)
+        md5_positions(text, prefix, positions[block])
+        missing[block] = text.empty
+        return is_utf8(text)
+
+    readable = in_parallel(hash_block, blocks(len(part)))
+    for field, column, lost in zip(fields, columns, rounded, strict=True):
+        if lost.any():
+            raise part.refuse(
+                field,
+                lost,
+                "rounded ids",
+                "A float or a spreadsheet dropped their last digits, so they no longer name stars.",
+                "Export the ids again as integers or text,",
+                ("or leave them out and link by position", "--radius 1arcsec"),
+            )
+        if not all(readable) and isinstance(text := column.values, Text):
+            bad = np.array(["\N{REPLACEMENT CHARACTER}" in cell for cell in text.tolist()])
+            if bad.any():
+                raise part.refuse(field, bad, "text that is not UTF-8", "Save the file as UTF-8.")
+
+
+def _sentinels(data: Dataset) -> list[bytes]:
+    return [utf8(text) for text in typed_keys(data.missing).tolist()] if data.missing else []
+
+
+def _joined(texts: list[Text], sentinels: list[bytes]) -> Text:
+    for sentinel in sentinels:
+        texts = [text.blanked(text.equals(sentinel)) for text in texts]
+    return reduce(lambda first, second: join(first, second, SEPARATOR), texts)

@@ -1,0 +1,70 @@
+"""Finds the column that a name means."""
+
+from __future__ import annotations
+
+import re
+
+from astrosplit.errors import ColumnError, MissingColumnError, listing, suggestion
+from astrosplit.formats.table import Field, Table
+
+FILENAME = "filename"
+
+
+def plain(name: str) -> str:
+    """A name without letter case, punctuation or a unit in brackets: `R.A. (deg)` is `ra`."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\W*[\[(].*[\])]\s*$", "", name).lower())
+
+
+def find_field(table: Table, name: str) -> Field | None:
+    """The column, else the header keyword, that `name` means. `a|b` means whichever is there."""
+    found = _spelt_like(table, name)
+    if not found and "|" in name:
+        found = [field for part in name.split("|") if (field := find_field(table, part))]
+        found = list(dict.fromkeys(found))
+    if len(found) > 1:
+        raise ColumnError(
+            f"{name!r} could mean any of {listing(repr(f.name) for f in found)} in {table.name}.",
+            "Give one name exactly, and rename columns that share it.",
+        )
+    if found:
+        return found[0]
+    return Field(name) if constant_value(table, name) is not None else None
+
+
+def require_field(table: Table, name: str) -> Field:
+    field = find_field(table, name)
+    if field is None:
+        raise no_such_column(table, name)
+    return field
+
+
+def find_composite(table: Table, name: str) -> list[Field] | None:
+    """The parts of `field+number`, or the one column of any other name. None if one is absent."""
+    whole = "+" not in name or any(field.name == name for field in table.fields)
+    parts = [find_field(table, part) for part in ([name] if whole else name.split("+"))]
+    return None if None in parts else [part for part in parts if part]
+
+
+def require_composite(table: Table, name: str) -> list[Field]:
+    return find_composite(table, name) or [require_field(table, part) for part in name.split("+")]
+
+
+def constant_value(table: Table, name: str) -> object:
+    """What a name that is no column stands for in every row, or None."""
+    return table.filename if name.lower() == FILENAME else table.keyword(name)
+
+
+def no_such_column(table: Table, name: str) -> MissingColumnError:
+    names = [field.name for field in table.fields]
+    return MissingColumnError(
+        f"There is no column {name!r} in {table.name}.{suggestion(name, names)}",
+        f"Name one of its columns: {listing(names, 40)}",
+    )
+
+
+def _spelt_like(table: Table, name: str) -> list[Field]:
+    for spelling in (str, str.lower, plain):
+        wanted = spelling(name.strip())
+        if wanted and (found := [f for f in table.fields if spelling(f.name) == wanted]):
+            return found
+    return []

@@ -1,0 +1,81 @@
+"""Cells as floats, however they were stored or spelt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from astrosplit.formats.arrow import cast, to_arrow, values_of
+from astrosplit.formats.table import Column
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks, in_parallel
+
+_BLANK_WORDS = ["", "-", "--", r"\.\.\.", "nan", "nat", "na", "n/a", "#n/a", "<na>", "null", "none"]
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+class Numbers(NamedTuple):
+    values: Array  # NaN where missing or unreadable
+    unreadable: Array | None = None  # None if every cell is a number or missing
+
+
+def as_numbers(column: Column, missing: Sequence[str] = ()) -> Numbers:
+    """Text may be padded, and have a decimal comma. Words such as `NA` and `missing` give NaN."""
+    text = column.values
+    if not isinstance(text, Text):
+        values = text.astype(np.float64, copy=False)
+        return Numbers(values if column.null is None else np.where(column.null, np.nan, values))
+    values, unreadable = np.empty(len(text)), np.zeros(len(text), bool)
+
+    def parse(block: slice) -> None:
+        cells = column[block]
+        own = text[block] if cells.null is None else text[block].blanked(cells.null)
+        values[block], unreadable[block] = _parse(own, missing)
+
+    in_parallel(parse, blocks(len(text)))
+    return Numbers(values, unreadable if unreadable.any() else None)
+
+
+def declared_missing(missing: Sequence[str]) -> Array:
+    """The numbers among the values that the user called missing."""
+    return as_numbers(Column(Text.of(missing))).values
+
+
+def matching(text: Text, pattern: str) -> Array:
+    """Which strings a regular expression finds, in any letter case."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    found = pc.match_substring_regex(
+        to_arrow(text).view(pa.large_binary()), pattern, ignore_case=True
+    )
+    return values_of(found.cast(pa.uint8())).view(bool)
+
+
+def trimmed(text: Text) -> Text:
+    import pyarrow.compute as pc
+
+    return values_of(pc.ascii_trim(to_arrow(text), " \t\r\n\0"))
+
+
+def is_blank(text: Text, missing: Sequence[str] = ()) -> Array:
+    """Which of these trimmed strings stand for no value."""
+    blank = matching(text, f"^({'|'.join(_BLANK_WORDS)})$")
+    for word in missing:
+        blank = blank | text.equals(word.strip().encode())
+    return blank
+
+
+def _parse(text: Text, missing: Sequence[str]) -> tuple[Array, Array | bool]:
+    try:
+        cast(text[:8], "float64", text[:8].empty)  # failing on a whole block is slow
+        return np.where(text.empty, np.nan, cast(text, "float64", text.empty)), False
+    except ValueError:
+        text = trimmed(text)
+    text = Text(np.where(text.data == ord(","), ord("."), text.data), text.offsets)
+    other = ~matching(text, _NUMBER)
+    values = np.where(other, np.nan, cast(text, "float64", other))
+    return values, other & ~is_blank(text, missing)

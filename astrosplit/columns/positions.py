@@ -1,0 +1,152 @@
+"""Positions in degrees."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from astrosplit.columns.angles import degrees_in
+from astrosplit.columns.dataset import Dataset, Part, stacked
+from astrosplit.columns.names import find_field, no_such_column
+from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.position_names import Pair, position_candidates, unit_in_name
+from astrosplit.errors import ColumnError
+from astrosplit.formats.table import Field, Table
+from astrosplit.kernels import sexagesimal
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import bands, in_parallel
+
+_SAME_POSITION_DEG = 0.1 / 3600  # the rounding of a sexagesimal copy
+_PLACEHOLDER = re.compile(r"-9{2,}(\.9+)?")
+
+
+class Positions(NamedTuple):
+    """Both are NaN in a row that has no position."""
+
+    ra: Array
+    dec: Array
+
+
+@dataclass(frozen=True)
+class PositionColumns:
+    """What the user said about the position, if anything."""
+
+    ra: str | None = None
+    dec: str | None = None
+    unit: str | None = None
+
+    def candidates(self, table: Table) -> list[Pair]:
+        return position_candidates(table, self.ra, self.dec)
+
+    def fields(self, table: Table) -> list[Field]:
+        return [field for pair in self.candidates(table) for field in pair]
+
+
+def read_positions(
+    data: Dataset, columns: PositionColumns, role: str, *, any_pair: bool = False
+) -> Positions | None:
+    """None if no table has positions. With `any_pair`, the first of several pairs will do."""
+    for name in filter(None, (columns.ra, columns.dec)):
+        if not any(find_field(part.table, name) for part in data.parts):
+            raise no_such_column(data.parts[0].table, name)
+    candidates = [(part, columns.candidates(part.table)) for part in data]
+    if not any(pairs for _, pairs in candidates):
+        return None
+    found = []
+    for part, pairs in candidates:
+        read = [_read_pair(data, part, p, columns.unit) for p in (pairs[:1] if any_pair else pairs)]
+        if not read:
+            found.append(Positions(*np.full((2, len(part)), np.nan)))
+            continue
+        if not all(_agree(read[0][0], other) for other, _ in read[1:]):
+            raise ColumnError(
+                f"There are {len(pairs)} pairs of position columns in {part.table.name}, "
+                "and they differ.",
+                *(("Choose one", f"--ra {ra.name} --dec {dec.name}") for ra, dec in pairs),
+            )
+        found.append(read[0][0])
+        data.notes.used(role, read[0][1])
+    return Positions(stacked([p.ra for p in found]), stacked([p.dec for p in found]))
+
+
+def _agree(first: Positions, second: Positions) -> bool:
+    across = ((first.ra - second.ra + 180) % 360 - 180) * np.cos(np.radians(first.dec))
+    close = np.hypot(across, first.dec - second.dec) <= _SAME_POSITION_DEG
+    return bool((close | np.isnan(first.dec) & np.isnan(second.dec)).all())
+
+
+def _read_pair(data: Dataset, part: Part, pair: Pair, unit: str | None) -> tuple[Positions, str]:
+    """The positions, and the columns and units in words."""
+    if pair[0] == pair[1]:
+        raise ColumnError(f"{pair[0].name!r} cannot be both RA and Dec.", "Name two columns.")
+    dec_unit = "deg" if unit and degrees_in(unit) == 15 else unit
+    ra, ra_unit, ra_gaps = _read_axis(data, part, pair[0], unit, is_ra=True)
+    dec, dec_unit, dec_gaps = _read_axis(data, part, pair[1], dec_unit, is_ra=False)
+    if ra_gaps or dec_gaps:
+        unknown = np.isnan(ra) | np.isnan(dec)
+        ra, dec = np.where(unknown, np.nan, ra), np.where(unknown, np.nan, dec)
+    units = ra_unit if ra_unit == dec_unit else f"{ra_unit}; {dec_unit}"
+    return Positions(ra, dec), f"{pair[0].name}, {pair[1].name} ({units})"
+
+
+def _read_axis(
+    data: Dataset, part: Part, field: Field, unit: str | None, *, is_ra: bool
+) -> tuple[Array, str, bool]:
+    """Degrees, the stored unit in words, and whether any is missing."""
+    column = part.column(field)
+    if not isinstance(column.values, Text) and column.values.dtype.kind not in "fiu":
+        raise part.table.not_scalar(field.name, f"it holds {column.values.dtype}, not angles")
+    unit = unit or field.unit or unit_in_name(field)
+    scale = degrees_in(unit) if unit else 1.0
+    if scale is None:
+        raise ColumnError(
+            f"The unit {unit!r} of {field.name!r} in {part.table.name} is not an angle.",
+            ("Name the right columns", "--ra COLUMN --dec COLUMN"),
+            ("or state their unit", "--angle-unit deg"),
+        )
+    stored, unreadable = as_numbers(column, data.missing)
+    degrees = stored if scale == 1 else stored * scale
+    words = unit or "deg, assumed"
+    if unreadable is not None:
+        degrees[unreadable] = _read_sexagesimal(part, field, unreadable, is_ra)
+        words = "sexagesimal"
+
+    limit = 360 if is_ra else 90
+    extremes = in_parallel(lambda b: (degrees[b].min(), degrees[b].max()), bands(len(degrees)))
+    if np.abs(extremes).max() <= limit:  # false if any is NaN
+        return degrees, words, False
+    # Radians, above all in float32, can land a hair past the pole.
+    beyond = np.abs(degrees) > limit * (1 + 1e-7 * (scale != 1))
+    values = np.unique(stored[beyond])
+    declared = declared_missing(data.missing)
+    placeholders = [v for v in values[:1000] if v in declared or _PLACEHOLDER.fullmatch(f"{v:.7g}")]
+    if (impossible := beyond & ~np.isin(stored, placeholders)).any():
+        raise part.refuse(
+            field,
+            impossible,
+            f"an impossible {'RA' if is_ra else 'Dec'} (beyond {limit} deg, read as {words})",
+            "Check that RA and Dec are not swapped, and that the unit is right.",
+            ("If the value means 'unknown'", f"--missing {column.cell(impossible.argmax())}"),
+        )
+    return np.where(beyond, np.nan, degrees.clip(-limit, limit)), words, True
+
+
+def _read_sexagesimal(part: Part, field: Field, rows: Array, is_ra: bool) -> Array:
+    text = part.column(field).values
+    assert isinstance(text, Text)
+    values, styles = sexagesimal.parse_sexagesimal(text if rows.all() else text[rows])
+    unreadable = (styles <= sexagesimal.DECIMAL) | ((styles == sexagesimal.HOURS) & (not is_ra))
+    if unreadable.any():
+        bad = np.zeros(len(rows), bool)
+        bad[rows] = unreadable
+        raise part.refuse(
+            field,
+            bad,
+            "text that is no angle",
+            "Write angles as 187.70593 or 12:30:49.4, and leave unknown ones empty.",
+        )
+    return np.where((styles != sexagesimal.DEGREES) & is_ra, values * 15, values)

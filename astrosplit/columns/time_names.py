@@ -1,0 +1,84 @@
+"""Recognises the column that holds the time, and where the observatory is."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from astrosplit.columns.angles import amount_text, degrees_in, split_amount
+from astrosplit.columns.names import find_field, plain, require_field
+from astrosplit.errors import ColumnError, MissingColumnError, RequestError, listing
+from astrosplit.formats.table import Field, Table
+
+# The first group that has a match decides: `mjd` beside `hjd` is the same instant.
+_USUAL_TIMES = (
+    "mjd mjdobs obsmjd midpointmjdtai expmidptmjd mjdutc mjdtai",
+    "jd obsjd",
+    "time obstime tmin expstart btjd bkjd bjd bjdtdb hjd hmjd bmjd",
+    "dateobs datetime timestamp obsdate date utc t",
+)
+_TIME_KEYWORDS = ("MJD-OBS", "MJD_OBS", "OBSMJD", "EXPSTART", "MJD-BEG")
+_TIME_HINTS = ("jd", "time", "date", "epoc", "night", "year")
+_NIGHTS = ("night", "nite", "day_obs")
+# East positive. OBS-LONG is left out: DECam writes it west positive, and DESI east.
+_LONGITUDES = ("LONGITUD", "ESO TEL GEOLON", "OBSGEO-L", "SITELONG")
+
+
+def time_field(table: Table, name: str | None) -> Field:
+    if name is not None:
+        return require_field(table, name)
+    main = [f for f in table.fields if f.ucd.startswith("time") and f.ucd.endswith("meta.main")]
+    named = ([f for f in table.fields if plain(f.name) in names.split()] for names in _USUAL_TIMES)
+    # Gaia's ref_epoch carries a time's UCD, but is no time of observation.
+    others = [f for f in table.fields if "epoch" not in plain(f.name)]
+    tagged = [f for f in others if f.ucd.startswith(("time.epoch", "time.start"))]
+    mjds = [f for f in others if "mjd" in f.name.lower()]
+    keywords = [Field(k) for k in _TIME_KEYWORDS if table.keyword(k) is not None][:1]
+    found = next(filter(None, [main, *named, tagged, mjds, keywords]), [])
+    if len(found) > 1:
+        raise ColumnError(
+            f"The time in {table.name} could be any of {listing(f.name for f in found)}.",
+            ("Choose one", f"--time {found[0].name}"),
+        )
+    if found or (night := night_field(table)):
+        return found[0] if found else night  # type: ignore[return-value]
+    likely = [f.name for f in table.fields if any(hint in f.name.lower() for hint in _TIME_HINTS)]
+    raise MissingColumnError(
+        f"No column in {table.name} has a usual name for a time. "
+        f"It has: {listing(likely or [f.name for f in table.fields], 40)}.",
+        ("Name one", f"--time {likely[0] if likely else 'COLUMN'}"),
+    )
+
+
+def night_field(table: Table) -> Field | None:
+    """A column or keyword that gives the date of each night's evening."""
+    return next(
+        filter(None, (find_field(table, name) for name in (*_NIGHTS, "DAY-OBS", "DAYOBS"))), None
+    )
+
+
+def header_longitude(table: Table) -> float | None:
+    for keyword in _LONGITUDES:
+        amount = split_amount(str(table.keyword(keyword)))
+        if amount and not amount[1] and abs(float(amount[0])) <= 360:
+            return parse_longitude(amount[0])
+    x, y = table.keyword("OBSGEO-X"), table.keyword("OBSGEO-Y")
+    if isinstance(x, int | float) and isinstance(y, int | float):
+        return math.degrees(math.atan2(y, x))
+    return None
+
+
+def parse_longitude(value: Any) -> float:
+    """Degrees east, from -180 to 180: from a number, an angle, `105.82W` or an EarthLocation."""
+    text = amount_text(getattr(value, "lon", value))
+    amount = split_amount(text)
+    scale = None
+    if amount:
+        unit = amount[1].lower()
+        scale = {"": 1.0, "e": 1.0, "w": -1.0}.get(unit) or degrees_in(unit)
+    if amount is None or scale is None or not abs(degrees := float(amount[0]) * scale) <= 360:
+        raise RequestError(
+            f"{text!r} is not a longitude.",
+            ("Give degrees, east positive", "--longitude -105.82"),
+        )
+    return degrees if abs(degrees) <= 180 else degrees - math.copysign(360, degrees)

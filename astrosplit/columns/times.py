@@ -1,0 +1,232 @@
+"""Times, or any ordered values, in their column's own terms and as dates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from astrosplit.columns.clock import (
+    CLOCKS,
+    FIRST_MJD,
+    LAST_MJD,
+    SCALES,
+    Clock,
+    find_clock,
+    show_date,
+    stated_clock,
+    stated_scale,
+)
+from astrosplit.columns.dataset import Dataset, Part
+from astrosplit.columns.dates import mjd_of_datetimes, parse_dates
+from astrosplit.columns.names import plain
+from astrosplit.columns.numbers import as_numbers, declared_missing, matching
+from astrosplit.columns.time_names import header_longitude
+from astrosplit.errors import ColumnError, DataError, RequestError
+from astrosplit.formats.table import Column, Field
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.canonical import integer_text
+from astrosplit.kernels.groupwise import extremes
+from astrosplit.kernels.text import Text
+
+_CALENDAR = Clock("dates", 0.0)
+_DATE_NAMES = ("night", "nite", "dayobs", "date", "dateobs", "obsdate")
+_PLACEHOLDERS = [-99.0, -99.99, -999.0, -999.9, -999.99, -9999.0, -99999.0]
+_FORMATS = f"{', '.join(CLOCKS)}, iso, yyyymmdd, an offset such as 'jd-2450000', or '%d/%m/%Y'"
+
+
+@dataclass(frozen=True)
+class TimeOptions:
+    """What the user said about the times, if anything."""
+
+    format: str | None = None
+    scale: str | None = None
+    longitude: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.format and not (self.is_calendar or stated_clock(self.format)):
+            raise RequestError(f"There is no time format {self.format!r}.", f"Use {_FORMATS}.")
+        if self.scale and self.scale.lower() not in SCALES:
+            raise RequestError(
+                f"There is no time scale {self.scale!r}.", f"Use one of {', '.join(SCALES)}."
+            )
+
+    @property
+    def is_calendar(self) -> bool:
+        return "%" in (self.format or "") or str(self.format).lower() in ("iso", "isot", "yyyymmdd")
+
+
+@dataclass(frozen=True)
+class Times:
+    """One part's values, NaN where missing. Calendar dates are held as MJD."""
+
+    part: Part
+    field: Field
+    values: Array
+    clock: Clock
+    longitude: float | None
+    whole_dates: bool = False  # dates with no time of day: each names a night
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        return extremes(self.values)
+
+    @property
+    def noon(self) -> float:
+        """The days from a date's midnight in UTC to the start of that date here."""
+        return 0.0 if self.longitude is None or self.whole_dates else 0.5 - self.longitude / 360
+
+    def mjd(self, purpose: str) -> Array:
+        self.require_origin(purpose)
+        return self.clock.to_mjd(self.values)
+
+    def require_origin(self, purpose: str) -> None:
+        if self.clock.origin is None:
+            raise ColumnError(
+                f"{purpose} needs dates, and {self.part.table.name} does not say what "
+                f"{self.field.name!r} counts from. It runs from {self.show_span()}.",
+                ("Say what it is", "--time-format mjd"),
+                f"The formats are {_FORMATS}.",
+            )
+
+    def show(self, value: float) -> str:
+        """A value, with its date if that is known."""
+        if self.clock.origin is None:
+            return f"{value:.12g}"
+        date = show_date(float(self.clock.to_mjd(np.array([value]))[0]))
+        return date if self.clock.name == _CALENDAR.name else f"{value:.12g} ({date})"
+
+    def show_span(self) -> str:
+        return " to ".join(map(self.show, self.span))
+
+
+def read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
+    column = part.column(field)
+    longitude = header_longitude(part.table) if options.longitude is None else options.longitude
+    if _holds_dates(column, field, options):
+        values, whole = _read_dates(data, part, field, options)
+        scale = options.scale or (None if whole else stated_scale(part.table, field))
+        clock = replace(_CALENDAR, scale=(scale or "utc").lower())
+        return Times(part, field, values, clock, longitude, whole)
+
+    values = _read_numbers(data, part, field)
+    stated = stated_clock(options.format or "")
+    table = part.table
+    clock = stated or find_clock(table, field, extremes(values)[1], options.scale)
+    times = Times(
+        part, field, values, replace(clock, scale=(options.scale or clock.scale).lower()), longitude
+    )
+    if clock.origin is None:
+        return times
+    if clock.name in ("MJD", "JD") and times.span[0] < 0:
+        times = replace(times, values=np.where(np.isin(values, _PLACEHOLDERS), np.nan, values))
+    first, last = (replace(clock, scale="utc").from_mjd(mjd) for mjd in (FIRST_MJD, LAST_MJD))
+    if times.span[0] < first or times.span[1] > last:
+        bad = (times.values < first) | (times.values > last)
+        raise part.refuse(
+            field,
+            bad,
+            f"a time outside the years 1 to 9999 (read as {clock.name})",
+            ("If the format is another", "--time-format FORMAT"),
+            ("If the value means 'unknown'", f"--missing {column.cell(bad.argmax())}"),
+        )
+    return times
+
+
+def read_nights(data: Dataset, part: Part, field: Field) -> Times | None:
+    """A column or keyword of nights, if it holds dates: some only count nights."""
+    if not _holds_dates(part.column(field), field, TimeOptions()):
+        return None
+    try:
+        nights = read_times(data, part, field, TimeOptions())
+    except DataError:
+        return None
+    return nights if nights.whole_dates else None
+
+
+def note_times(data: Dataset, parts: Sequence[Times]) -> None:
+    """Record which column was read, how, and which dates that gave."""
+    spans: dict[str, list[float]] = {}
+    for times in parts:
+        words, ends = times.field.name, np.array(times.span)
+        if times.clock.origin is not None:
+            noon = (
+                f", from noon at longitude {times.longitude:g}"
+                if times.longitude is not None
+                else ""
+            )
+            words, ends = f"{words} ({times.clock.description}{noon})", times.clock.to_mjd(ends)
+            spans.setdefault(words, []).extend(ends)
+        data.notes.used("time" if times.clock.origin is not None else "order", words)
+    for words, dates in spans.items():
+        first, last = extremes(np.array(dates))
+        name = words.rpartition(" (")[0]
+        data.notes.findings.append(f"{name} runs from {show_date(first)} to {show_date(last)} UTC.")
+
+
+def _holds_dates(column: Column, field: Field, options: TimeOptions) -> bool:
+    values = column.values
+    if options.is_calendar or (not isinstance(values, Text) and values.dtype.kind == "M"):
+        return True
+    present = ~values.empty if isinstance(values, Text) else np.ones(len(values), bool)
+    first = int(present.argmax() if column.null is None else (present & ~column.null).argmax())
+    sample, unreadable = as_numbers(column[first : first + 1000])
+    if np.isnan(sample).all():
+        return unreadable is not None
+    named = plain(field.name) in _DATE_NAMES and not options.format
+    return named and 1e7 < extremes(sample)[0] <= extremes(sample)[1] < 3e7  # as 20240131
+
+
+def _read_dates(
+    data: Dataset, part: Part, field: Field, options: TimeOptions
+) -> tuple[Array, bool]:
+    """MJD, and whether no cell has a time of day."""
+    column = part.column(field)
+    cells, null = column.values, column.null
+    if not isinstance(cells, Text) and cells.dtype.kind == "M":
+        mjd = mjd_of_datetimes(cells)
+        mjd = mjd if null is None else np.where(null, np.nan, mjd)
+    else:
+        if not isinstance(cells, Text):
+            numbers = _read_numbers(data, part, field)
+            cells, null = integer_text(np.nan_to_num(numbers).astype(np.int64)), np.isnan(numbers)
+        for word in data.missing:
+            cells = cells.blanked(cells.equals(word.encode()))
+        pattern = options.format if "%" in (options.format or "") else None
+        mjd, unreadable = parse_dates(cells if null is None else cells.blanked(null), pattern)
+        if unreadable.any():
+            raise part.refuse(
+                field,
+                unreadable,
+                "text that is no date, or whose day and month could be swapped,",
+                "Write dates as 2024-01-31T23:59:00,",
+                ("or give their pattern", "--time-format %d/%m/%Y"),
+            )
+    timed = (bool((part_of % 1 > 0).any()) for part_of in (mjd[:100], mjd))
+    return mjd, not any(timed) and not (isinstance(cells, Text) and matching(cells, ":").any())
+
+
+def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
+    column = part.column(field)
+    values, unreadable = as_numbers(column, data.missing)
+    if unreadable is not None:
+        raise part.refuse(
+            field,
+            unreadable,
+            "text that is no number",
+            ("If it means 'unknown'", f"--missing {column.cell(unreadable.argmax())}"),
+        )
+    if isinstance(column.values, Text) and ord(",") in column.values[:1000].content:
+        grouped = matching(column.values, r"^\s*[+-]?[1-9]\d?\d?,\d{3}\s*$")
+        if (grouped == matching(column.values, ",")).all():
+            raise part.refuse(
+                field,
+                grouped,
+                "a comma that could mark thousands or decimals",
+                "Write numbers with a decimal point and no other mark.",
+            )
+    if data.missing:
+        values = np.where(np.isin(values, declared_missing(data.missing)), np.nan, values)
+    return values
