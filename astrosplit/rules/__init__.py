@@ -1,0 +1,1 @@
+"""One file for each rule, and what rules have in common."""

@@ -1,0 +1,141 @@
+"""The rules that hold out instruments, CCDs, sites or any other category."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.key_text import key_text
+from astrosplit.columns.keys import SEPARATOR, Keys, read_keys, typed_keys
+from astrosplit.columns.names import require_composite
+from astrosplit.errors import DataError, RequestError, counted, listing, suggestion
+from astrosplit.formats.in_memory import to_column
+from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.groupwise import first_row_per_group, histogram
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.text import Text
+from astrosplit.rules.grouping import Grouping
+from astrosplit.rules.sides import NO_KEY, TEST, TRAIN, VALIDATION
+from astrosplit.rules.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Hold out whole values of a column, chosen by their hash so as to fill the shares.
+
+    Examples
+    --------
+    >>> Categories("camera+ccd").description
+    'values of camera+ccd'
+    """
+
+    column: str
+
+    kind: ClassVar[str] = "categories"
+
+    @property
+    def description(self) -> str:
+        return f"values of {self.column}"
+
+    def needs(self, table: Table) -> list[Field]:
+        return require_composite(table, self.column)
+
+    def group(self, data: Dataset, salt: str | None) -> Grouping:
+        return _grouping(read_keys(data, self.column, salt, "category"))
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Hold out the named values of a column. Names match as ids do, in any letter case.
+
+    Examples
+    --------
+    >>> Holdout("instrument", test=["WFC3", "ACS"], validation="STIS").description
+    'instrument: test WFC3, ACS; validation STIS'
+    """
+
+    column: str
+    test: Any = None
+    validation: Any = None
+
+    kind: ClassVar[str] = "holdout"
+
+    def __post_init__(self) -> None:
+        for side in ("test", "validation"):
+            object.__setattr__(self, side, _as_names(getattr(self, side)))
+        if not self.test:
+            raise RequestError(
+                f"No value of {self.column!r} is named for the test.",
+                ("Name one", f"--hold-out {self.column}=VALUE"),
+            )
+        both = set(typed_keys(self.test).tolist()) & set(typed_keys(self.validation or ()).tolist())
+        if both:
+            raise RequestError(
+                f"{listing(sorted(both))} cannot be both test and validation.", "Name it once."
+            )
+
+    @property
+    def description(self) -> str:
+        validation = f"; validation {listing(self.validation)}" if self.validation else ""
+        return f"{self.column}: test {listing(self.test)}{validation}"
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.validation)
+
+    def needs(self, table: Table) -> list[Field]:
+        return require_composite(table, self.column)
+
+    def decide(self, data: Dataset) -> Verdict:
+        keys = read_keys(data, self.column, None, "category")
+        codes = np.full(data.rows, TRAIN, np.uint8)
+        composite = len(self.needs(data.parts[0].table)) > 1
+        for side, names in ((TEST, self.test), (VALIDATION, self.validation or ())):
+            texts = [
+                chr(SEPARATOR).join(typed_keys(name.split("+") if composite else [name]).tolist())
+                for name in names
+            ]
+            positions = md5_positions(Text.of(texts))
+            own = np.isin(keys.positions, positions) & ~keys.missing
+            for name, position in zip(names, positions, strict=True):
+                if not (own & (keys.positions == position)).any():
+                    raise _unknown(keys, name)
+            codes[own] = side
+        codes[keys.missing] = NO_KEY
+        return Verdict(self.description, codes, self.has_validation, _grouping(keys))
+
+
+def _grouping(keys: Keys) -> Grouping:
+    return Grouping(keys, f"{keys.name} value", lambda row: f"{keys.name} {keys.label(row)!r}")
+
+
+def _as_names(given: Any) -> tuple[str, ...] | None:
+    """Text as typed, and other values as their canonical text."""
+    if given is None:
+        return None
+    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    names = []
+    for value in [given] if one else given:
+        if isinstance(value, tuple):
+            value = "+".join(_as_names(value) or ())
+        cell = None if isinstance(value, str) else to_column([value])
+        names.append(key_text(cell).text.item(0) if cell else str(value))
+    return tuple(names) or None
+
+
+def _unknown(keys: Keys, name: str) -> DataError:
+    codes, distinct = keys.numbered
+    rows, firsts = histogram(codes, len(distinct)), first_row_per_group(codes, len(distinct))
+    commonest = np.argsort(-rows, kind="stable")[:1000]
+    labels = [keys.label(firsts[i]) for i in commonest]
+    held = (
+        f"{label} ({counted(rows[i], 'row')})" for label, i in zip(labels, commonest, strict=True)
+    )
+    return DataError(
+        f"No row has {keys.name} {name!r}.{suggestion(name, labels)}",
+        f"Name one of its {len(distinct):,} values: {listing(held, 30)}",
+    )

@@ -1,0 +1,79 @@
+"""Rows in groups, each with a place on the hash's line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from astrosplit.columns.keys import Keys
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import look_up, majority
+from astrosplit.kernels.sorting import factorize
+from astrosplit.rules.sides import NO_KEY
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Either each row's group and each group's position, or just the keys of one column.
+
+    In the second form a row's side follows from its own key, and groups are numbered only if asked.
+    """
+
+    known: tuple[Array, Array] | Keys
+    noun: str  # what a group is
+    describe: Callable[[int], str]  # what holds together the group of a row
+
+    @property
+    def labels(self) -> Array:
+        """Each row's group, or -1 if it has no key."""
+        return self._numbered[0]
+
+    @property
+    def positions(self) -> Array:
+        """Each group's position."""
+        return self._numbered[1]
+
+    @property
+    def count(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def key_ranks(self) -> tuple[Array, int]:
+        """Each group's rank among the distinct keys, in hash order, and the number of keys."""
+        if isinstance(self.known, Keys):
+            return np.arange(self.count, dtype=np.int32), self.count
+        ranks, keys = factorize(self.positions)
+        return ranks, len(keys)
+
+    def place(self, side_of: Callable[[Array], Array]) -> Array:
+        """Each row's code, from a function of the position alone."""
+        if not isinstance(self.known, Keys):
+            return self.spread(side_of(self.positions))
+        codes = side_of(self.known.positions)
+        codes[self.known.missing] = NO_KEY
+        return codes
+
+    def spread(self, codes: Array) -> Array:
+        """Each row's code, from each group's."""
+        return look_up(np.append(codes, np.uint8(NO_KEY)), self.labels)
+
+    def identities(self, rows: Array) -> tuple[Array, Array]:
+        """For these rows, a number that is equal within a group, and which have no group."""
+        if isinstance(self.known, Keys):
+            return self.known.positions[rows], self.known.missing[rows]
+        return self.labels[rows].astype(np.uint64), self.labels[rows] < 0
+
+    def dominant(self) -> Array | None:
+        """A mask of the group that has over half of the rows, if there is one."""
+        if isinstance(self.known, Keys):
+            mask, keyless = majority(self.known.positions), self.known.missing
+            return None if mask is None or keyless[mask.argmax()] else mask
+        mask = majority(self.labels)
+        return None if mask is None or self.labels[mask.argmax()] < 0 else mask
+
+    @property
+    def _numbered(self) -> tuple[Array, Array]:
+        return self.known.numbered if isinstance(self.known, Keys) else self.known

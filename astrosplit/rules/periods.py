@@ -1,0 +1,147 @@
+"""The rule that holds out whole nights, weeks, months, years or spans of any length."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from astrosplit.columns.angles import amount_text
+from astrosplit.columns.clock import MJD_OF_1970, SECOND, parse_duration, show_date
+from astrosplit.columns.dataset import Dataset, Part, stacked
+from astrosplit.columns.keys import salt_prefix
+from astrosplit.columns.time_names import night_field, parse_longitude, time_field
+from astrosplit.columns.times import TimeOptions, Times, note_times, read_nights, read_times
+from astrosplit.errors import ColumnError, RequestError
+from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.canonical import integer_text
+from astrosplit.kernels.groupwise import extremes, look_up
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.sorting import factorize_range
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks, in_parallel
+from astrosplit.rules.grouping import Grouping
+
+_CALENDAR = {"night": "D", "week": "D", "month": "M", "year": "Y"}
+_A_MONDAY = 5  # MJD
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Hold out whole periods, chosen by their hash.
+
+    Parameters
+    ----------
+    length
+        `"night"`, `"week"`, `"month"`, `"year"`, or a duration such as `"30d"`.
+    time
+        The time column, where UCDs and usual names do not settle it.
+    longitude
+        The observatory's, in degrees east. With it, periods start at local noon.
+    time_format, time_scale
+        What the column holds, where the table does not say.
+
+    Examples
+    --------
+    >>> Periods("night", time="mjd", longitude=-105.82).description
+    'nights of mjd'
+    """
+
+    length: Any
+    time: str | None = None
+    _: KW_ONLY
+    longitude: Any = None
+    time_format: str | None = None
+    time_scale: str | None = None
+
+    kind: ClassVar[str] = "periods"
+
+    def __post_init__(self) -> None:
+        length = amount_text(self.length).lower()
+        length = {"day": "1d", "days": "1d"}.get(length, length)
+        object.__setattr__(self, "length", length[:-1] if length[:-1] in _CALENDAR else length)
+        if self.longitude is not None:
+            object.__setattr__(self, "longitude", parse_longitude(self.longitude))
+        if self.length not in _CALENDAR and length[:1].isalpha():
+            raise RequestError(
+                f"There is no period {self.length!r}.",
+                ("Give night, week, month, year or a length", "--period 30d"),
+            )
+        if self._days < SECOND:
+            raise RequestError(f"A period of {self.length} is too short.", "Give 1s or more.")
+        TimeOptions(self.time_format, self.time_scale)
+
+    @property
+    def description(self) -> str:
+        return f"{self._noun}s" + (f" of {self.time}" if self.time else "")
+
+    @property
+    def _noun(self) -> str:
+        return self.length if self.length in _CALENDAR else f"{self.length} period"
+
+    @property
+    def _days(self) -> float:
+        return 1.0 if self.length in _CALENDAR else parse_duration(self.length, "period")
+
+    def needs(self, table: Table) -> list[Field]:
+        """A night that the table states serves where no longitude is given."""
+        time, night = time_field(table, self.time), night_field(table)
+        return [time, night] if night and self.longitude is None and self._days >= 1 else [time]
+
+    def group(self, data: Dataset, salt: str | None) -> Grouping:
+        times = [self._read(data, part) for part in data]
+        note_times(data, times)
+        index = stacked([self._count_periods(own) for own in times])
+        first, last = np.nan_to_num(extremes(index))
+        whole = np.empty(len(index), np.int64 if last - first >= 2**31 else np.int32)
+
+        def from_first(block: slice) -> None:
+            whole[block] = np.fmax(index[block] - first, -1)  # NaN gives -1
+
+        in_parallel(from_first, blocks(len(index)))
+        labels, distinct = factorize_range(whole, int(last - first) + 1)
+        distinct = distinct + int(first)
+        if self.length in _CALENDAR:
+            days = distinct - (distinct - _A_MONDAY) % 7 if self.length == "week" else distinct
+            dates = (days - MJD_OF_1970).astype("M8[D]").astype(f"M8[{_CALENDAR[self.length]}]")
+            dates, merged = np.unique(dates, return_inverse=True)
+            if len(dates) < len(distinct):
+                labels = look_up(np.append(merged, -1).astype(np.int32), labels)
+            names, prefix = Text.of(np.datetime_as_string(dates).tolist()), self.length
+        else:
+            names, prefix = integer_text(distinct), f"{round(self._days / SECOND, 3):.15g}s"
+
+        def describe(row: int) -> str:
+            if self.length in _CALENDAR:
+                return f"the {self.length} of {names.item(labels[row])}"
+            return f"the {self._noun} from {show_date(distinct[labels[row]] * self._days)}"
+
+        positions = md5_positions(names, salt_prefix(salt) + f"{prefix}:".encode())
+        return Grouping((labels, positions), self._noun, describe)
+
+    def _read(self, data: Dataset, part: Part) -> Times:
+        time, *nights = self.needs(part.table)
+        for night in nights:
+            stated = read_nights(data, part, night)
+            if stated is not None:
+                return stated
+        options = TimeOptions(self.time_format, self.time_scale, self.longitude)
+        times = read_times(data, part, time, options)
+        times.require_origin("A period")
+        if self.length == "night" and times.longitude is None and not times.whole_dates:
+            raise ColumnError(
+                "A night runs from local noon to noon, and nothing gives the observatory's "
+                f"longitude. {time.name!r} in {part.table.name} runs from {times.show_span()}.",
+                ("Give it in degrees east", "--longitude DEGREES"),
+                ("or name a column of nights", "--separate COLUMN"),
+            )
+        return times
+
+    def _count_periods(self, times: Times) -> Array:
+        """Whole periods, or for the calendar whole days, since the start of MJD 0 there."""
+        mjd, noon, days = times.mjd("A period"), times.noon, self._days
+        index = np.empty(len(mjd))
+        in_parallel(lambda b: np.floor((mjd[b] - noon) / days, out=index[b]), blocks(len(mjd)))
+        return index

@@ -1,0 +1,233 @@
+"""Everything that decides a split, apart from the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, fields, replace
+from fractions import Fraction
+from typing import Any
+
+from astrosplit.columns.angles import amount_text, parse_angle
+from astrosplit.columns.classes import MOST_CLASSES
+from astrosplit.columns.names import require_composite
+from astrosplit.columns.position_names import no_position
+from astrosplit.errors import Remedy, RequestError
+from astrosplit.formats.table import Field, Table
+from astrosplit.rules.categories import Categories, Holdout
+from astrosplit.rules.cut import Cut
+from astrosplit.rules.periods import Periods
+from astrosplit.rules.sides import Shares, parse_share, show_share
+from astrosplit.rules.sources import Sources, parse_radius
+
+Rule = Sources | Periods | Categories | Holdout | Cut
+RULES = {rule.kind: rule for rule in (Sources, Periods, Categories, Holdout, Cut)}
+
+DEFAULT_TEST = "0.2"
+MOST_RULES = 6
+MOST_FOLDS = 1_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arguments of `astrosplit.split`, in forms that TOML holds. None means not given."""
+
+    rules: tuple[Rule, ...] = ()
+    test: Any = None
+    validation: Any = None
+    salt: Any = None
+    missing: Any = None
+    balance: bool | None = None
+    stratify: str | None = None
+    bins: Any = None
+    buffer: Any = None
+    folds: int | None = None
+    hdu: Any = None
+
+    def __post_init__(self) -> None:
+        for rule in self.rules:
+            if not isinstance(rule, Rule):
+                raise RequestError(
+                    f"{rule!r} is not a rule.",
+                    "Give Sources, Periods, Categories, Holdout or Cut, as in Sources(id='star').",
+                )
+        for name in ("test", "validation"):
+            self._normalise(name, lambda value, name=name: show_share(parse_share(value, name)))
+        self._normalise("salt", str)
+        self._normalise("hdu", str)
+        self._normalise("missing", _as_texts)
+        self._normalise("bins", _as_bins)
+        self._normalise("buffer", amount_text)
+        self._normalise("folds", check_fold_count)
+
+    def _normalise(self, name: str, convert: Any) -> None:
+        if getattr(self, name) is not None:
+            object.__setattr__(self, name, convert(getattr(self, name)))
+
+    @property
+    def sources(self) -> Sources | None:
+        return next((rule for rule in self.rules if isinstance(rule, Sources)), None)
+
+    @property
+    def deciding(self) -> list[Rule]:
+        return [rule for rule in self.rules if not getattr(rule, "report_only", False)]
+
+    @property
+    def uses_shares(self) -> bool:
+        """False if names and dates alone decide the sides."""
+        return any(
+            not isinstance(r, Cut | Holdout) or getattr(r, "future", 0) for r in self.deciding
+        )
+
+    @property
+    def shares(self) -> Shares:
+        return Shares(Fraction(self.test), Fraction(self.validation))
+
+    @property
+    def buffer_deg(self) -> float:
+        unused = self.buffer in (None, "0") or parse_angle(self.buffer, "buffer") == 0
+        return 0.0 if unused else parse_radius(self.buffer, "buffer")
+
+    def needs(self, table: Table) -> list[Field]:
+        needed = [field for rule in self.rules for field in rule.needs(table)]
+        if self.buffer_deg and self.sources:
+            if not (positions := self.sources.position_columns.fields(table)):
+                raise no_position(table)
+            needed += positions
+        return needed + (require_composite(table, self.stratify) if self.stratify else [])
+
+    def completed(self) -> Recipe:
+        """With the default shares, after checking that the parts make sense together."""
+        self._check()
+        test = DEFAULT_TEST if self.test is None else self.test
+        named = any(getattr(rule, "has_validation", False) for rule in self.rules)
+        # With a named validation side, a source must still be on one side only.
+        hashed = any(isinstance(rule, Sources | Periods | Categories) for rule in self.deciding)
+        default = test if named and hashed else "0"
+        recipe = replace(self, test=test, validation=self.validation or default)
+        if recipe.shares.test == 0 and recipe.shares.validation == 0:
+            raise RequestError("No share is held out.", ("Give the test one", "--test 0.2"))
+        return recipe
+
+    def within(self, recorded: Recipe, where: object, *remedies: Remedy) -> Recipe:
+        """The recorded recipe, if nothing that was given here contradicts it."""
+        differences = _differences(replace(self, rules=(), folds=None), recorded)
+        unmatched = list(recorded.rules)
+        for rule in self.rules:
+            alike = [other for other in unmatched if type(other) is type(rule)]
+            if closest := min(alike, key=lambda o, r=rule: len(_differences(r, o)), default=None):  # type: ignore[misc]
+                differences += _differences(rule, closest)
+                unmatched.remove(closest)
+            else:
+                differences.append(f"it has no rule for {rule.description}")
+        if differences:
+            raise RequestError(
+                f"This request contradicts the recipe in {where}: {'; '.join(differences)}.",
+                "Leave out what differs, to follow the recipe.",
+                *remedies,
+            )
+        return replace(recorded, folds=self.folds or recorded.folds)
+
+    def _check(self) -> None:
+        hashed = [r for r in self.deciding if isinstance(r, Sources | Periods | Categories)]
+        digits = self.sources is not None and self.sources.by_digits
+        if not self.deciding:
+            raise RequestError(
+                "No rule says what the test should stand for.",
+                ("New sources, by id", "--id COLUMN"),
+                ("New sources, by position", "--radius 1arcsec"),
+                ("Other nights", "--period night"),
+                ("The future", "--future"),
+                ("Another instrument", "--instrument COLUMN"),
+            )
+        for fault, cause, remedy in [
+            (
+                sum(isinstance(rule, Sources) for rule in self.rules) > 1,
+                "There are several Sources rules, and all evidence of identity must meet in one.",
+                "Merge them, as in Sources(id=['a', 'b'], radius='1arcsec').",
+            ),
+            (
+                len(self.rules) > MOST_RULES,
+                f"There are {len(self.rules)} rules, and at most {MOST_RULES} can be crossed.",
+                "Join columns into composites, such as camera+ccd.",
+            ),
+            (
+                (self.balance or self.stratify) and not hashed,
+                "A cut or a holdout leaves no choice of groups to balance or stratify.",
+                "Add --id, --radius, --period or --instrument, or leave that option out.",
+            ),
+            (
+                self.bins is not None and not self.stratify,
+                "There is no column to bin.",
+                "Name it with --stratify.",
+            ),
+            (
+                self.buffer_deg and not self.sources,
+                "A buffer keeps sources apart, and no rule links sources.",
+                "Add --id COLUMN or --radius 1arcsec.",
+            ),
+            (
+                digits and (self.salt or self.balance or self.stratify or self.folds),
+                "Last digits leave no room for a salt, a balance or folds.",
+                "Leave out --by-digits: the hash suits any id.",
+            ),
+        ]:
+            if fault:
+                raise RequestError(cause, remedy)
+
+
+def check_fold_count(count: Any) -> int:
+    if count not in range(2, MOST_FOLDS + 1):
+        raise RequestError(
+            f"{count!r} is not a number of folds from 2 to {MOST_FOLDS:,}.", "Try 5."
+        )
+    return int(count)
+
+
+def settings(given: Rule | Recipe) -> dict[str, Any]:
+    """The fields that are not at their defaults."""
+    values = {field.name: (getattr(given, field.name), field.default) for field in fields(given)}
+    return {k: v for k, (v, default) in values.items() if default is MISSING or v != default}
+
+
+def _differences(given: Rule | Recipe, recorded: Rule | Recipe) -> list[str]:
+    pairs = {name: (value, getattr(recorded, name)) for name, value in settings(given).items()}
+    return [
+        f"{name.replace('_', '-')} is {_show(old)} there and {_show(new)} here"
+        for name, (new, old) in pairs.items()
+        if _meaning(name, new) != _meaning(name, old)
+    ]
+
+
+def _meaning(name: str, value: Any) -> Any:
+    if name in ("radius", "buffer") and value not in (None, "0"):
+        return round(parse_angle(value, name), 14)
+    return None if value is False or value in ("", ()) else value
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value))
+    return "not set" if value is None else str(value)
+
+
+def _as_texts(given: Any) -> tuple[str, ...]:
+    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    values = [given] if one else given
+    return tuple(sorted({v.decode() if isinstance(v, bytes) else str(v) for v in values}))
+
+
+def _as_bins(given: Any) -> int | tuple[float, ...]:
+    """A count, from `5`; or edges, from `0.5,1,2` or a sequence."""
+    try:
+        if isinstance(given, str):
+            given = int(given) if given.strip().isdecimal() else given.strip(", ").split(",")
+        bins = tuple(map(float, given)) if isinstance(given, Iterable) else given
+    except (TypeError, ValueError):
+        bins = None
+    if (len(bins) + 1 if isinstance(bins, tuple) else bins) not in range(2, MOST_CLASSES + 1):
+        raise RequestError(
+            f"{given!r} is neither a number of bins from 2 to {MOST_CLASSES:,} nor their edges.",
+            ("Give a count", "--bins 5"),
+            ("or the edges", "--bins 0.5,1,2"),
+        )
+    return bins if isinstance(bins, tuple) else int(bins)

@@ -1,0 +1,68 @@
+"""The key of a group of linked rows: its smallest sky cell, else its smallest id."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from astrosplit.columns.keys import Keys, salt_prefix
+from astrosplit.columns.positions import Positions
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.canonical import integer_text
+from astrosplit.kernels.groupwise import first_row_per_group, minimum_per_group
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.text import smallest_per_group
+from astrosplit.kernels.threads import blocks, in_parallel
+
+DEFAULT_CELL_ORDER = 13  # 26 arcseconds
+_NO_CELL = 2**62
+
+
+def group_positions(
+    labels: Array,
+    count: int,
+    positions: Positions | None,
+    order: int,
+    ids: Sequence[Keys],
+    salt: str | None,
+) -> Array:
+    """The hash position of each group's key."""
+    places, unkeyed = np.zeros(count, np.uint64), np.ones(count, bool)
+    if positions is not None:
+        cells = minimum_per_group(_cells(positions, order), labels, count, _NO_CELL)
+        prefix = salt_prefix(salt) + f"hpx{order}:".encode()
+        in_parallel(
+            lambda b: md5_positions(integer_text(cells[b]), prefix, places[b]), blocks(count)
+        )
+        unkeyed = cells == _NO_CELL
+    for keys in ids:
+        if unkeyed.any():
+            codes, distinct = keys.numbered
+            rows = first_row_per_group(codes, len(distinct))
+            rows = np.sort(rows[unkeyed[labels[rows]]])
+            smallest = smallest_per_group(keys.text(rows), labels[rows], count)
+            keyed = smallest >= 0
+            places[keyed] = keys.positions[rows[smallest[keyed]]]
+            unkeyed &= ~keyed
+    return places
+
+
+def _cells(positions: Positions, order: int) -> Array:
+    """Each row's nested HEALPix cell."""
+    import hpgeom
+
+    cells = np.empty(len(positions.ra), np.int64)
+
+    def find(block: slice) -> None:
+        ra, dec = positions.ra[block], positions.dec[block]
+        unknown = np.isnan(dec)
+        if unknown.any():
+            ra, dec = np.nan_to_num(ra), np.nan_to_num(dec)
+        if ra.min() < 0 or ra.max() >= 360:
+            ra = ra % 360
+        cells[block] = hpgeom.angle_to_pixel(2**order, ra, dec, nest=True)
+        cells[block][unknown] = _NO_CELL
+
+    in_parallel(find, blocks(len(cells)))
+    return cells

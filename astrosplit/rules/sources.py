@@ -1,0 +1,176 @@
+"""The rule that keeps all observations of a source on one side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.keys import Keys, read_keys
+from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.position_names import no_position
+from astrosplit.columns.positions import PositionColumns, Positions, read_positions
+from astrosplit.errors import RequestError
+from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.components import merge_labelings
+from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
+from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.rules.grouping import Grouping
+from astrosplit.rules.source_checks import note_limits_of_positions, warn_of_scattered_ids
+from astrosplit.rules.source_keys import DEFAULT_CELL_ORDER, group_positions
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Hold out whole sources: rows that a chain of equal ids or near positions joins.
+
+    Parameters
+    ----------
+    id
+        An id column, or several: each is its own namespace. `"field+number"` is a composite, and
+        `"source_id|gaia_id"` takes whichever name a table has.
+    radius
+        Link rows at most this far apart: a Quantity, or text such as `"1arcsec"`.
+    ra, dec
+        The position columns, where UCDs and usual names do not settle them.
+    angle_unit
+        Their unit, where the table states none or a wrong one: `"deg"`, `"rad"` or `"hours"`.
+    cell_order
+        The HEALPix order of the cell that keys a group on the sky.
+    trust_id
+        Do not check ids against the table's positions.
+    by_digits
+        Place ids by their last two digits instead of their hash.
+    report_only
+        Decide no side; only report how many test rows are of sources that other rules trained on.
+
+    Examples
+    --------
+    >>> Sources(id="oid", radius="1arcsec").description
+    'sources, linked by oid and within 1arcsec'
+    """
+
+    id: str | Sequence[str] | None = None
+    radius: Any = None
+    _: KW_ONLY
+    ra: str | None = None
+    dec: str | None = None
+    angle_unit: str | None = None
+    cell_order: int = DEFAULT_CELL_ORDER
+    trust_id: bool = False
+    by_digits: bool = False
+    report_only: bool = False
+
+    kind: ClassVar[str] = "sources"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", self.ids or None)
+        if self.radius is not None:
+            object.__setattr__(self, "radius", amount_text(self.radius))
+            parse_radius(self.radius, "radius")
+        elif not self.ids:
+            raise RequestError(
+                "Nothing says which rows are one source. An id column is never guessed.",
+                ("Name one", "--id COLUMN"),
+                ("or link rows by position", "--radius 1arcsec"),
+            )
+        if self.angle_unit is not None:
+            object.__setattr__(self, "angle_unit", str(self.angle_unit))
+            if degrees_in(str(self.angle_unit)) is None:
+                raise RequestError(
+                    f"{self.angle_unit!r} is not a unit of angle.",
+                    ("Give deg, rad or hours", "--angle-unit rad"),
+                )
+        if self.cell_order not in range(30):
+            raise RequestError(
+                f"There is no HEALPix order {self.cell_order!r}.",
+                ("Give a whole number from 0 to 29", f"--cell-order {DEFAULT_CELL_ORDER}"),
+            )
+        object.__setattr__(self, "cell_order", int(self.cell_order))
+        if self.radius is None and self.cell_order != DEFAULT_CELL_ORDER:
+            raise RequestError(
+                "Only groups that are linked on the sky have a cell as their key.",
+                ("Add a radius", "--radius 1arcsec"),
+            )
+        if self.by_digits and (self.radius or len(self.ids) > 1):
+            raise RequestError(
+                "Last digits can place only a single id column, with no radius.",
+                "Leave out --by-digits, or the other links.",
+            )
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        names = [self.id] if isinstance(self.id, str | int) else self.id
+        return () if names is None else tuple(dict.fromkeys(map(str, names)))
+
+    @property
+    def position_columns(self) -> PositionColumns:
+        return PositionColumns(self.ra, self.dec, self.angle_unit)
+
+    @property
+    def description(self) -> str:
+        links = [f"by {name}" for name in self.ids]
+        links += [f"within {self.radius}"] if self.radius else []
+        return f"sources, linked {' and '.join(links)}"
+
+    def key_fields(self, table: Table) -> list[Field]:
+        return [field for name in self.ids for field in find_composite(table, name) or []]
+
+    def needs(self, table: Table) -> list[Field]:
+        ids = self.key_fields(table)
+        positions = self.position_columns.fields(table) if self.radius or not self.trust_id else []
+        if not ids and not (self.radius and positions):
+            if self.ids:
+                require_composite(table, self.ids[0])
+            raise no_position(table)
+        return ids + positions
+
+    def read_positions(self, data: Dataset) -> Positions:
+        positions = read_positions(data, self.position_columns, "position")
+        if positions is None:
+            raise no_position(data.parts[0].table)
+        return positions
+
+    def group(self, data: Dataset, salt: str | None) -> Grouping:
+        ids = [read_keys(data, name, salt, "id") for name in self.ids]
+        positions = self.read_positions(data) if self.radius else None
+
+        def describe(row: int) -> str:
+            names = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
+            place = [f"separations of up to {self.radius}"] if self.radius else []
+            return " and ".join(names + place) + f", as in {_place(data, row)}"
+
+        if positions is None and len(ids) == 1:
+            return Grouping(ids[0], "source", describe)
+        labelings = [_labeling(keys) for keys in ids]
+        if positions is not None:
+            radius_deg = parse_radius(self.radius, "radius")
+            labelings.insert(0, sky_groups(*positions, radius_deg))
+            note_limits_of_positions(data, self.position_columns, radius_deg)
+            for keys in ids:
+                warn_of_scattered_ids(keys, positions, radius_deg)
+        labels, count = merge_labelings(labelings)
+        places = group_positions(labels, count, positions, self.cell_order, ids, salt)
+        return Grouping((labels, places), "source", describe)
+
+
+def parse_radius(text: str, option: str) -> float:
+    radius_deg = parse_angle(text, option)
+    if not MIN_RADIUS_DEG * (1 - 1e-9) <= radius_deg <= MAX_RADIUS_DEG:
+        raise RequestError(
+            f"The {option} {text} is not between 0.5mas and 180deg.",
+            ("Give one in that range", f"--{option} 1arcsec"),
+        )
+    return radius_deg
+
+
+def _labeling(keys: Keys) -> tuple[Array, int]:
+    return keys.numbered[0], len(keys.numbered[1])
+
+
+def _place(data: Dataset, row: int) -> str:
+    part, own = data.locate(row)
+    return f"row {own} of {part.table.filename or part.table.name}"
