@@ -1,0 +1,80 @@
+"""Train, validation and test splits of astronomical data that mean what they claim.
+
+>>> import astrosplit as asp
+>>> result = asp.split({"star": list("aabbccddeeff")}, asp.Sources(id="star"), test=0.5)
+>>> len(result.train["star"]) + len(result.test["star"])
+12
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from astrosplit.errors import (
+    AstrosplitError,
+    AstrosplitWarning,
+    ColumnError,
+    DataError,
+    FileError,
+    OutputError,
+    RequestError,
+)
+
+if TYPE_CHECKING:
+    from astrosplit.api import assign, folds, split
+    from astrosplit.cross_validation import Folds
+    from astrosplit.report.model import Report
+    from astrosplit.result import Split
+    from astrosplit.rules.categories import Categories, Holdout
+    from astrosplit.rules.cut import Cut
+    from astrosplit.rules.periods import Periods
+    from astrosplit.rules.sources import Sources
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
+_HOMES = {
+    "assign": "api",
+    "folds": "api",
+    "split": "api",
+    "Folds": "cross_validation",
+    "Report": "report.model",
+    "Split": "result",
+    "Categories": "rules.categories",
+    "Cut": "rules.cut",
+    "Holdout": "rules.categories",
+    "Periods": "rules.periods",
+    "Sources": "rules.sources",
+}
+
+__all__ = [
+    "AstrosplitError",
+    "AstrosplitWarning",
+    "Categories",
+    "ColumnError",
+    "Cut",
+    "DataError",
+    "FileError",
+    "Folds",
+    "Holdout",
+    "OutputError",
+    "Periods",
+    "Report",
+    "RequestError",
+    "Sources",
+    "Split",
+    "assign",
+    "folds",
+    "split",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -61,6 +61,10 @@ class ColumnError(AstrosplitError):
     """A column is absent, ambiguous or of the wrong type."""
 
 
+class MissingColumnError(ColumnError):
+    """A column is absent."""
+
+
 class DataError(AstrosplitError):
     """The values cannot give a sound split."""
 

@@ -1,0 +1,3 @@
+from astrosplit.cli import main
+
+main()

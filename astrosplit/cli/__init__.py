@@ -1,0 +1,38 @@
+"""The `astrosplit` command: flags in, one library call, text out."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from astrosplit import __version__
+from astrosplit.cli import split
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="rich",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(epilog=split.EXAMPLES, no_args_is_help=True)(split.split)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"astrosplit {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Start with: astrosplit split catalogue.fits --radius 1arcsec --out split")
+def _astrosplit(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Split astronomical data into train, validation and test sets that mean what they claim."""
+
+
+def main() -> None:
+    app(prog_name="astrosplit")

@@ -1,0 +1,124 @@
+"""What `split` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from astrosplit.errors import counted
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import histogram
+from astrosplit.rules.sides import CODES, EXCLUDED, NO_KEY, SIDES, TEST, TRAIN, VALIDATION
+from astrosplit.splitting import Assignment
+
+if TYPE_CHECKING:
+    from astrosplit.report.model import Report
+
+
+def as_labels(sides: Array) -> Any:
+    import pandas as pd
+
+    return pd.Categorical.from_codes(sides.astype(np.int8), SIDES, validate=False)
+
+
+class Split:
+    """The side of every row. Each attribute is worked out on first use.
+
+    The sides are of the type that came in. A FITS file gives astropy Tables, Parquet and CSV give
+    pandas frames, and several inputs give a list with one table for each.
+    """
+
+    def __init__(self, assignment: Assignment, folds: Array | None, several: bool) -> None:
+        self._assignment, self._folds, self._several = assignment, folds, several
+
+    @cached_property
+    def train(self) -> Any:
+        return self._take(TRAIN)
+
+    @cached_property
+    def validation(self) -> Any:
+        return self._take(VALIDATION)
+
+    @cached_property
+    def test(self) -> Any:
+        return self._take(TEST)
+
+    @cached_property
+    def excluded(self) -> Any:
+        return self._take(EXCLUDED)
+
+    @cached_property
+    def labels(self) -> Any:
+        """Each row's side, as a pandas Categorical. `np.asarray` gives the names."""
+        return as_labels(self._assignment.sides)
+
+    @cached_property
+    def reasons(self) -> Any:
+        """Why each row was excluded, as a pandas Categorical; NaN for the others."""
+        import pandas as pd
+
+        codes = self._assignment.outcomes.astype(np.int8) - NO_KEY
+        return pd.Categorical.from_codes(np.maximum(codes, -1), CODES[NO_KEY:])
+
+    @cached_property
+    def groups(self) -> Array:
+        """An integer for each row, equal within a source."""
+        return self._assignment.groups.copy()
+
+    @cached_property
+    def folds(self) -> Array | None:
+        """With `folds=`, each development row's fold, and -1 for the others."""
+        return None if self._folds is None else self._folds.copy()
+
+    @cached_property
+    def report(self) -> Report:
+        from astrosplit.report.build import build_report
+
+        return build_report(self._assignment)
+
+    def write(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        labels_only: bool = False,
+        aligned: str | Sequence[str] | None = None,
+        replace: bool = False,
+    ) -> Report:
+        """Write the sides, the assignments, the recipe and the report, and return the report.
+
+        Parameters
+        ----------
+        out
+            A new or empty folder, or one that holds an earlier run of this recipe.
+        labels_only
+            Leave out the sides' rows.
+        aligned
+            The FITS HDUs to split with the table, row for row, or `"none"`.
+        replace
+            Discard an earlier split in `out`, whatever its recipe.
+        """
+        from astrosplit.store.writing import write_output
+
+        return write_output(
+            self._assignment,
+            self._folds,
+            Path(out).expanduser(),
+            labels_only=labels_only,
+            aligned=aligned.split(",") if isinstance(aligned, str) else aligned,
+            replace=replace,
+        )
+
+    def __repr__(self) -> str:
+        counts = zip(SIDES, histogram(self._assignment.sides, len(SIDES)), strict=True)
+        sides = ", ".join(f"{rows:,} {name}" for name, rows in counts if rows)
+        return f"<Split of {counted(self._assignment.data.rows, 'row')}: {sides}>"
+
+    def _take(self, side: int) -> Any:
+        sides, parts = self._assignment.sides, self._assignment.data.parts
+        tables = [part.table.take(sides[part.rows] == side) for part in parts]
+        return tables if self._several else tables[0]

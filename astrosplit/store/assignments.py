@@ -1,0 +1,61 @@
+"""Writes assignments.parquet: one row for each input row, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from astrosplit.formats.arrow import to_arrow
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks
+from astrosplit.rules.sides import CODES, NO_KEY, SIDES
+from astrosplit.splitting import Assignment
+
+ASSIGNMENTS_NAME = "assignments.parquet"
+_GROUP_ROWS = 2**20
+
+
+def write_assignments(assignment: Assignment, folds: Array | None, path: Path) -> None:
+    data = assignment.data
+    names = [part.table.name.encode(errors="replace").decode() for part in data.parts]
+
+    def batch(block: slice) -> Any:
+        edges = data.starts.clip(block.start, block.stop)
+        lengths = np.diff(edges)
+        rows = np.arange(block.start, block.stop) - np.repeat(data.starts[:-1], lengths)
+        outcomes = assignment.outcomes[block].view(np.int8)
+        columns = {
+            "file": _named(np.repeat(np.arange(len(names), dtype=np.int32), lengths), names),
+            "row": to_arrow(rows),
+            "split": _named(assignment.sides[block].view(np.int8), SIDES),
+            "reason": _named(outcomes, CODES, outcomes < NO_KEY),
+            "group": to_arrow(assignment.groups[block]),
+        }
+        if folds is not None:
+            columns["fold"] = to_arrow(folds[block], folds[block] < 0)
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+    # Without the Arrow schema, readers see plain strings, not categories with unused levels.
+    with pq.ParquetWriter(
+        path,
+        batch(slice(0, 0)).schema,
+        use_dictionary=["file", "split", "reason", "fold"],
+        column_encoding={"row": "DELTA_BINARY_PACKED", "group": "DELTA_BINARY_PACKED"},
+        write_statistics=False,
+        write_batch_size=16_384,
+        store_schema=False,
+    ) as writer:
+        for block in blocks(data.rows, _GROUP_ROWS):
+            writer.write_batch(batch(block))
+
+
+def _named(codes: Array, names: Sequence[str], null: Array | None = None) -> Any:
+    return pa.DictionaryArray.from_arrays(
+        to_arrow(codes, null), to_arrow(Text.of(names)), safe=False
+    )

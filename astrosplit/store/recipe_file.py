@@ -1,0 +1,96 @@
+"""Reads and writes recipe.toml."""
+
+from __future__ import annotations
+
+import tomllib
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from astrosplit.columns.keys import HASH_VERSION
+from astrosplit.errors import AstrosplitError, RequestError, listing, suggestion
+from astrosplit.rules.recipe import RULES, Recipe, settings
+from astrosplit.splitting import Assignment
+
+RECIPE_FORMAT = 1
+RECIPE_NAME = "recipe.toml"
+_MOST_BYTES = 2**20
+
+# The TOML types that a setting may have, by its annotation. Others are checked where they are used.
+_TYPES = {"bool": bool, "int": int, "str": str, "Sequence[str]": list}
+
+
+class StoredRecipe(NamedTuple):
+    recipe: Recipe
+    digest: str | None
+
+
+def recipe_text(assignment: Assignment) -> str:
+    recipe = assignment.recipe
+    rules = [{"kind": rule.kind, **settings(rule)} for rule in recipe.rules]
+    for rule, written in zip(recipe.rules, rules, strict=True):
+        if getattr(rule, "radius", None):  # keys depend on it, so it is never left to a default
+            written["cell_order"] = recipe.sources.cell_order  # type: ignore[union-attr]
+    result = {
+        "rows": assignment.data.rows,
+        "digest": assignment.digest,
+        "columns": assignment.data.notes.columns,
+    }
+    head = {"format": RECIPE_FORMAT, "hash": HASH_VERSION, **settings(replace(recipe, rules=()))}
+    blocks = [f"[[rules]]\n{tomli_w.dumps(rule)}" for rule in rules]
+    return "\n".join([tomli_w.dumps(head), *blocks, tomli_w.dumps({"result": result})])
+
+
+def read_recipe(path: Path) -> StoredRecipe:
+    """`path` is the file, or an output folder."""
+    path = path / RECIPE_NAME if path.is_dir() else path
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise ValueError(f"it is over {_MOST_BYTES:,} bytes")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise RequestError(
+            f"The recipe {path} cannot be read: {getattr(error, 'strerror', None) or error}.",
+            "Give the recipe.toml of an earlier split.",
+        ) from error
+    versions = document.pop("format", RECIPE_FORMAT), document.pop("hash", HASH_VERSION)
+    if versions != (RECIPE_FORMAT, HASH_VERSION):
+        raise RequestError(
+            f"The recipe {path} has format {versions[0]!r} and hash {versions[1]!r}. "
+            f"This astrosplit knows format {RECIPE_FORMAT} and {HASH_VERSION}.",
+            "Upgrade astrosplit.",
+        )
+    result, rules = document.pop("result", {}), document.pop("rules", [])
+    try:
+        if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
+            raise RequestError("each rule needs a [[rules]] heading.")
+        recipe = replace(_build(Recipe, document), rules=tuple(map(_build_rule, rules)))
+    except AstrosplitError as error:
+        remedies = error.remedies or ("Mend the recipe.",)
+        raise RequestError(f"In the recipe {path}: {error.cause}", *remedies) from error
+    return StoredRecipe(recipe, result.get("digest") if isinstance(result, dict) else None)
+
+
+def _build_rule(table: dict[str, Any]) -> Any:
+    kind = str(table.pop("kind", "")).strip().lower()
+    if kind not in RULES:
+        raise RequestError(f"a rule's kind is {kind!r}, and not one of {listing(RULES)}.")
+    return _build(RULES[kind], table)
+
+
+def _build(kind: Any, table: dict[str, Any]) -> Any:
+    annotations = {field.name: str(field.type).split(" | ") for field in fields(kind)}
+    for name, value in table.items():
+        if name not in annotations:
+            raise RequestError(
+                f"there is no setting {name!r}.{suggestion(name, list(annotations))}"
+            )
+        allowed = [_TYPES[word] for word in annotations[name] if word in _TYPES]
+        if isinstance(value, dict) or (allowed and type(value) not in allowed):
+            raise RequestError(f"{name} cannot be {value!r}.")
+    try:
+        return kind(**table)
+    except TypeError as error:
+        raise RequestError(f"{error}.") from error
