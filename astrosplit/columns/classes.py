@@ -47,7 +47,7 @@ def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -
     codes, distinct = keys.numbered
     if len(distinct) > MOST_CLASSES:
         raise DataError(
-            f"{name!r} has {len(distinct):,} classes, and at most {MOST_CLASSES:,} can be stratified.",
+            f"{name!r} has {len(distinct):,} classes; the limit is {MOST_CLASSES:,}.",
             ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
         )
     return _with_unknown(codes, list(map(keys.label, first_row_per_group(codes, len(distinct)))))

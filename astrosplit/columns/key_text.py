@@ -63,7 +63,7 @@ def _from_text(raw: Text) -> KeyText:
 
 
 def _lost_digits(number: str) -> bool:
-    """Whether a number in exponent notation stops short of its units, or came from a large float."""
+    """Whether a number in exponent notation stops short of its units, or was a large float."""
     if not 1e-300 < abs(float(number)) < 2**53:
         return bool(number.partition("e")[0].strip("+-0."))  # unless it is zero
     return int(Decimal(number).as_tuple().exponent) > 0

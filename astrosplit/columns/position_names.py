@@ -12,8 +12,8 @@ from astrosplit.formats.table import Field, Table
 Pair = tuple[Field, Field]
 
 _AXES = (
-    re.compile(r"(.*?)(?:rightascension|alpha|ra)(.*)"),
-    re.compile(r"(.*?)(?:declination|delta|decl|dec|de(?!g))(.*)"),
+    re.compile(r"(.*?)(?:rightascension|alpha(?=.)|ra)(.*)"),
+    re.compile(r"(.*?)(?:declination|delta(?=.)|decl|dec|de(?!g))(.*)"),
 )
 _UCDS = ("pos.eq.ra", "pos.eq.dec")
 _UNIT_ENDING = re.compile(r"(deg(rees?)?|rad(ians?)?|hours?|hms|dms)$")

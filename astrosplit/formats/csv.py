@@ -23,6 +23,7 @@ from astrosplit.progress import Advance
 
 MAX_RECORD_BYTES = 2**25
 
+_TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -72,6 +73,7 @@ class CsvTable(StoredTable):
                 )
             if stop - start > MAX_RECORD_BYTES or start < stop == self.file.size:
                 raise self._refuse(start, "opens a quote that is not closed", "Close the quote.")
+        self._refuse_totals()
         self.rows = sum(len(block.spans) for block in self._blocks)
         texts = in_parallel(lambda k: concatenate([s.texts[k] for s in scans]), range(len(names)))
         return dict(zip(names, map(Column, texts), strict=True))
@@ -112,7 +114,6 @@ class CsvTable(StoredTable):
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=["", "nan", "NaN"],
-                float_precision="round_trip",
                 dtype_backend="numpy_nullable",  # keeps 64-bit ids exact beside a blank
                 low_memory=False,
             ).set_axis([field.name for field in self.fields], axis="columns")
@@ -140,6 +141,12 @@ class CsvTable(StoredTable):
             if start + length >= self.file.size:
                 return self.file.size
         raise self._refuse(start, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
+
+    def _refuse_totals(self) -> None:
+        for last in [block for block in self._blocks if len(block.spans)][-1:]:
+            start = last.start + int(last.spans[-1, 0])
+            if _TOTALS.match(self.file.read(start, 20).tobytes()):
+                raise self._refuse(start, "holds totals, not an observation", "Delete that line.")
 
     def _refuse(self, start: int, fault: str, remedy: str) -> FileError:
         breaks = {ord("\n"): 0, ord("\r"): 0}

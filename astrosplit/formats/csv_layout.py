@@ -48,9 +48,13 @@ def find_layout(file: StoredFile) -> Layout:
     if not agreeing:
         separator, width = ",", 1
 
-    # Titles and notes above the header do not fill the table's width with names.
-    wide = [line for line in judged if abs(len(line.cells(separator)) - width) <= (width > 3)]
-    header = next((line for line in wide if _filled(line.cells(separator))), judged[0])
+    # Titles and notes above the header do not fill the table's width with names, though
+    # the header may lack a separator that ends each row.
+    named = [line for line in judged if _filled(line.cells(separator))]
+    ending = all(line.text.rstrip().endswith(separator) for line in judged[-2:])
+    widths = (width, width - 1) if ending else (width,)
+    fitting = (line for line in named if _width(line.cells(separator), width) in widths)
+    header = next(fitting, judged[0])
     at = lines.index(header)
     if _holds_numbers(header.cells(separator)):
         # numpy and VizieR put the names in a comment.
@@ -61,8 +65,7 @@ def find_layout(file: StoredFile) -> Layout:
                 "Add a line of column names above the rows.",
             )
     names = lines[at].cells(separator)
-    while len(names) > 1 and not names[-1] and len(names) > width:
-        names.pop()
+    names = names[: _width(names, width)]
 
     below = [line.cells(separator) for line in lines[at + 1 : at + 3]]
     units, skipped = _units(below)
@@ -100,6 +103,11 @@ def _agreement(lines: list[_Line], separator: str) -> tuple[int, int]:
     """How many lines the separator cuts into its usual number of cells, and that number."""
     widths = Counter(len(line.cells(separator)) for line in lines if separator in line.text)
     return max(((n, width) for width, n in widths.items() if width > 1), default=(0, 1))
+
+
+def _width(cells: list[str], usual: int) -> int:
+    """Empty cells beyond the usual width do not count."""
+    return len(cells) if any(cells[usual:]) else min(len(cells), usual)
 
 
 def _filled(cells: list[str]) -> bool:

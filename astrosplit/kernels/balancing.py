@@ -17,6 +17,9 @@ from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.sorting import sort_into_runs
 from astrosplit.kernels.text import offsets_of
 
+_IF_IT_FITS, _IF_IT_HELPS, _IF_CLASS_IS_ABSENT = range(3)
+_MOST_ROUNDS = 10
+
 
 class Tally(NamedTuple):
     """Key `k` has `rows[i]` rows of class `classes[i]`, for `i` from `starts[k]` to the next."""
@@ -59,25 +62,29 @@ def tally(keys: Array, key_count: int, classes: Array | None, class_count: int =
 def fill_shares(counts: Tally, shares: Sequence[float]) -> Array:
     """For each key, the index of its share; `len(shares)` for the keys that are left over.
 
-    A key is taken if that lessens the error. Each class keeps a key among the leftovers and, as
-    far as its keys go, gets one in each share.
+    First the keys that fit are taken. Then keys move in or out while that lessens the error. Each
+    class keeps a key among the leftovers and, as far as its keys go, gets one in each share.
     """
     parts = np.full(len(counts.starts) - 1, len(shares), np.uint8)
     sizes, free = counts.class_rows, counts.class_keys
     for part, share in enumerate(shares):
         spare = free - np.clip(free - 1, 1, len(shares) - part)
         before, taken = spare.copy(), np.zeros(counts.class_count)
-        arrays = (counts.starts, counts.classes, counts.rows, sizes, spare, taken, parts)
-        _take(np.flatnonzero(parts == len(shares)), *arrays, part, share, False)
+        left, inside = np.flatnonzero(parts == len(shares)), np.zeros(len(parts), np.bool_)
+        state = (counts.starts, counts.classes, counts.rows, sizes, spare, taken, inside, share)
+        _move(left, *state, _IF_IT_FITS)
+        for _ in range(_MOST_ROUNDS):
+            if not _move(left, *state, _IF_IT_HELPS):
+                break
         if ((taken == 0) & (spare > 0)).any():
-            left = np.flatnonzero(parts == len(shares))
-            _take(left[counts.key_rows[left].argsort(kind="stable")], *arrays, part, share, True)
+            _move(left[counts.key_rows[left].argsort(kind="stable")], *state, _IF_CLASS_IS_ABSENT)
+        parts[inside] = part
         free -= before - spare
     return parts
 
 
 def fill_folds(counts: Tally, folds: int) -> Array:
-    """For each key, the fold that has least of its classes so far; then the one with fewest rows."""
+    """For each key, the fold with least of its classes so far, then with fewest rows."""
     chosen = np.empty(len(counts.starts) - 1, np.int32)
     taken, totals = np.zeros((counts.class_count, folds)), np.zeros(folds)
     _deal(counts.starts, counts.classes, counts.rows, counts.class_rows, taken, totals, chosen)
@@ -85,7 +92,7 @@ def fill_folds(counts: Tally, folds: int) -> Array:
 
 
 @kernel
-def _take(
+def _move(
     candidates: Array,
     starts: Array,
     classes: Array,
@@ -93,24 +100,29 @@ def _take(
     sizes: Array,
     spare: Array,
     taken: Array,
-    parts: Array,
-    part: int,
+    inside: Array,
     share: float,
-    only_absent: bool,
-) -> None:
-    """Take the keys that lessen the error or, with `only_absent`, that bring a class not yet in."""
+    when: int,
+) -> bool:
+    """One pass over the candidates. Returns whether any moved."""
+    moved = False
     for key in candidates:
-        change, allowed, brings_new = 0.0, starts[key + 1] > starts[key], False
+        sign = -1 if inside[key] else 1
+        change, allowed, fits, absent = 0.0, starts[key + 1] > starts[key], True, False
         for i in range(starts[key], starts[key + 1]):
             c = classes[i]
-            change += rows[i] * (2 * (taken[c] - share * sizes[c]) + rows[i]) / sizes[c] ** 2
-            allowed &= spare[c] > 0
-            brings_new |= taken[c] == 0
-        if allowed and (brings_new if only_absent else change < 0):
-            parts[key] = part
+            excess = taken[c] - share * sizes[c]
+            change += rows[i] * (2 * sign * excess + rows[i]) / sizes[c] ** 2
+            allowed &= spare[c] >= sign
+            fits &= excess + rows[i] <= 1e-6
+            absent |= taken[c] == 0
+        wanted = fits if when == _IF_IT_FITS else change < 0 if when == _IF_IT_HELPS else absent
+        if allowed and wanted:
+            inside[key], moved = sign > 0, True
             for i in range(starts[key], starts[key + 1]):
-                taken[classes[i]] += rows[i]
-                spare[classes[i]] -= 1
+                taken[classes[i]] += sign * rows[i]
+                spare[classes[i]] -= sign
+    return moved
 
 
 @step

@@ -54,6 +54,17 @@ def histogram(codes: Array, size: int) -> Array:
     return np.sum(in_parallel(count, parts), axis=0)
 
 
+def count_each(keys: Array, wanted: Array) -> Array:
+    """How many rows have each of a few wanted keys."""
+
+    def count(part: slice) -> Array:
+        counts = np.zeros(len(wanted), np.int64)
+        _count_each(keys[part], wanted, counts)
+        return counts
+
+    return np.sum(in_parallel(count, bands(len(keys))), axis=0)
+
+
 def extremes(values: Array) -> tuple[float, float]:
     """The least and the greatest value that is not NaN; NaN if there is none."""
     ends = in_parallel(
@@ -96,6 +107,17 @@ def _mark(codes: Array, groups: Array, seen: Array) -> None:
 def _count(codes: Array, counts: Array) -> None:
     for i in range(len(codes)):
         counts[codes[i]] += 1
+
+
+@kernel
+def _count_each(keys: Array, wanted: Array, counts: Array) -> None:
+    for start in range(0, len(keys), 2048):  # a stretch that stays in the nearest cache
+        stretch = keys[start : start + 2048]
+        for k in range(len(wanted)):
+            key, count = wanted[k], 0
+            for i in range(len(stretch)):
+                count += stretch[i] == key
+            counts[k] += count
 
 
 @kernel

@@ -39,7 +39,7 @@ class Text:
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(self))
             return Text(self.data, self.offsets[start : stop + 1])
-        return gather_spans(self.data, self.offsets[rows], self.offsets[1:][rows])
+        return gather_spans(self.data, self.offsets[:-1][rows], self.offsets[1:][rows])
 
     def item(self, row: int) -> str:
         return self[row : row + 1].content.tobytes().decode(errors="replace")

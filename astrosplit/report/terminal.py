@@ -1,4 +1,4 @@
-"""The report as a summary for a terminal. Users' text is never taken for markup or control codes."""
+"""The report as a summary for a terminal. Users' text is never markup or a control code."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from astrosplit.rules.sides import BUFFER, TEST, VALIDATION
 
 
 def buffered(outcomes: Array, grid: Grid) -> Array:
-    """The grid's radius is the buffer. A validation row that is itself excluded excludes nothing."""
+    """The grid's radius is the buffer. An excluded validation row excludes nothing."""
     outcomes = outcomes.copy()
     for side in (TEST, VALIDATION):
         if (held_out := outcomes == side).any():

@@ -6,12 +6,13 @@ import numpy as np
 
 from astrosplit.columns.angles import show_angle
 from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.keys import Keys
+from astrosplit.columns.keys import Keys, salt_prefix
 from astrosplit.columns.names import plain
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import AstrosplitError, DataError, counted
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import codes_per_group, first_row_per_group
+from astrosplit.kernels.groupwise import codes_per_group, count_each, first_row_per_group
+from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sky_geometry import farthest_from_first
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_sample import sample_sky
@@ -23,6 +24,7 @@ TWIN_RADIUS_DEG = 0.5 / 3600
 MOST_TWINS = 0.05
 MOST_ROWS_CHECKED = 1_000_000
 _SAMPLE_ROWS = 200_000
+_PLACEHOLDERS = ("na", "n/a", "null", "none", "--", "-1", "-99", "-999", "-9999")
 
 
 def check_ids_name_stars(
@@ -66,6 +68,18 @@ def check_ids_name_stars(
         )
     else:
         data.notes.findings.append(finding + ("; none fell on different sides." if twins else "."))
+
+
+def warn_of_placeholders(keys: Keys, salt: str | None) -> None:
+    """Words such as NA are ordinary ids, and the user may not know that they link rows."""
+    words = md5_positions(Text.of(_PLACEHOLDERS), salt_prefix(salt))
+    for word, rows in zip(words, count_each(keys.positions, words), strict=True):
+        if rows > 1:
+            label = keys.label(int((keys.positions == word).argmax()))
+            keys.data.notes.warn(
+                f"{rows:,} rows have the {keys.name} {label!r}, and were taken for one source. "
+                f"If it means 'unknown', give --missing {label}"
+            )
 
 
 def warn_of_scattered_ids(keys: Keys, positions: Positions, radius_deg: float) -> None:

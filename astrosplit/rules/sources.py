@@ -19,7 +19,11 @@ from astrosplit.kernels.components import merge_labelings
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.source_checks import note_limits_of_positions, warn_of_scattered_ids
+from astrosplit.rules.source_checks import (
+    note_limits_of_positions,
+    warn_of_placeholders,
+    warn_of_scattered_ids,
+)
 from astrosplit.rules.source_keys import DEFAULT_CELL_ORDER, group_positions
 
 
@@ -136,6 +140,8 @@ class Sources:
 
     def group(self, data: Dataset, salt: str | None) -> Grouping:
         ids = [read_keys(data, name, salt, "id") for name in self.ids]
+        for keys in ids:
+            warn_of_placeholders(keys, salt)
         positions = self.read_positions(data) if self.radius else None
 
         def describe(row: int) -> str:

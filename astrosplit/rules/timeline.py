@@ -88,7 +88,8 @@ class Timeline:
     def describe(self, edges: Mapping[int, str]) -> list[str]:
         times, word = self.starts[0], "up to" if self.descending else "from"
         return [
-            f"The {CODES[side]} side has {times.field.name} {word} {times.show(edge_value(times, edge))}."
+            f"The {CODES[side]} side has {times.field.name} {word} "
+            f"{times.show(edge_value(times, edge))}."
             for side, edge in edges.items()
         ]
 

@@ -44,7 +44,8 @@ class OutputFolder:
             unfinished = self._view.exists()
             if others := [e.name for e in entries if e != self._own and not unfinished]:
                 raise OutputError(
-                    f"{self.path} is not empty ({listing(others, 3)}), and astrosplit did not make it.",
+                    f"{self.path} is not empty ({listing(others, 3)}), "
+                    "and astrosplit did not make it.",
                     _ELSEWHERE,
                 )
             return {}

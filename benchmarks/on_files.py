@@ -1,0 +1,111 @@
+"""Whole processes, from files to files."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import workloads
+from harness import in_child, print_row, time_commands
+
+ASTROSPLIT = [sys.executable, "-m", "astrosplit"]
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+
+
+def save(columns, path):
+    if path.suffix == ".fits":
+        from astropy.table import Table
+
+        return Table(columns).write(path)
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    write = pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table
+    return write(pyarrow.table(columns), path)
+
+
+def compare(rng, rows, suffix, jobs):
+    """Each job has a title, our flags, its peers' names, a target, and whom that is against."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, out = Path(folder, f"catalogue.{suffix}"), Path(folder, "out")
+        in_child(lambda: save(workloads.catalogue(rng, int(rows)), path))
+        for title, flags, peers, target, against in jobs:
+            ours = time_commands(
+                [[*ASTROSPLIT, "split", path, *flags.split(), "--out", out, "--no-html"]], out
+            )
+            others = {name: time_commands(peer(path, out), out) for name, peer in peers.items()}
+            size = f"{int(rows):,} rows, {path.stat().st_size / 1e6:,.3g} MB"
+            print_row(f"{title}, {size}", ours, others, target, against)
+
+
+def script(name):
+    return lambda path, out: [[*PEERS, name, path, out]]
+
+
+def stilts_by_id(path, out):
+    """Two at once, on a remainder: STILTS has no MD5."""
+    return [
+        [
+            "stilts",
+            "tpipe",
+            f"in={path}",
+            f"cmd=select source_id%5{test}0",
+            f"out={out}/{side}.fits",
+        ]
+        for side, test in (("train", "!="), ("test", "=="))
+    ]
+
+
+def fits(rng, scale):
+    by_id = {"STILTS": stilts_by_id, "astropy + scikit-learn": script("astropy_by_id")}
+    by_sky = {"astropy + scipy": script("astropy_by_sky")}
+    jobs = [
+        ("FITS by id", "--id source_id", by_id, 2, None),
+        ("FITS by sky", "--radius 1arcsec", by_sky, 6, None),
+    ]
+    compare(rng, 1e7 * scale, "fits", jobs)
+
+
+def parquet_and_csv(rng, scale):
+    others = {"DuckDB": script("duckdb_by_id"), "Polars": script("polars_by_id")}
+    for title, rows in (("Parquet", 1e7), ("CSV", 2e6)):
+        compare(
+            rng,
+            rows * scale,
+            title.lower(),
+            [(f"{title} by id", "--id source_id", others, 2, ["DuckDB"])],
+        )
+
+
+def small(rng, scale):
+    others = {"astropy + scikit-learn": script("astropy_by_id")}
+    compare(rng, 1000, "fits", [("FITS by id", "--id source_id", others, 1, None)])
+
+
+def stilts_groups(rng, scale):
+    """The same groups as `tmatch1`, row for row."""
+    import pandas as pd
+    from astropy.table import Table
+
+    for name in ("sparse", "crowded", "percolating"):
+        with tempfile.TemporaryDirectory() as folder:
+            path, ours, theirs = (Path(folder, n) for n in ("sky.fits", "ours", "theirs"))
+            ra, dec = getattr(workloads, name)(rng, max(20_000, int(200_000 * scale)))
+            save({"ra": ra, "dec": dec}, path)
+            split = [*ASTROSPLIT, "split", path, "--radius", "1arcsec", "--out", ours, "--quiet"]
+            match = ["stilts", "tmatch1", f"in={path}", "matcher=sky", "values=ra dec", "params=1"]
+            match += ["action=identify", "progress=none", f"out={theirs}.fits"]
+            for command in (split, match):
+                subprocess.run(command, check=True, capture_output=True)
+            groups = pd.read_parquet(ours / "assignments.parquet")["group"]
+            matched = np.ma.filled(Table.read(f"{theirs}.fits")["GroupID"], 0)
+            matched = np.where(
+                matched > 0, matched, -1 - np.arange(len(ra))
+            )  # single rows have none
+            assert (pd.factorize(groups)[0] == pd.factorize(matched)[0]).all()
+            print(
+                f"\n{groups.nunique():,} groups of {len(ra):,} {name} rows equal STILTS tmatch1's.",
+                end="",
+            )
+    print()

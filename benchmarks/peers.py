@@ -1,0 +1,123 @@
+"""What a user would write without astrosplit. `python peers.py NAME INPUT OUT` runs a file job."""
+
+import sys
+
+import numpy as np
+
+RADIUS = np.radians(1 / 3600)
+
+
+def unit_vectors(ra, dec):
+    ra, dec = np.radians(ra), np.radians(dec)
+    across = np.cos(dec)
+    return np.column_stack([across * np.cos(ra), across * np.sin(ra), np.sin(dec)])
+
+
+def scipy_groups(ra, dec):
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(unit_vectors(ra, dec), balanced_tree=False, compact_nodes=False)
+    pairs = tree.query_pairs(2 * np.sin(RADIUS / 2), output_type="ndarray")
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(ra), len(ra)))
+    return connected_components(graph, directed=False)[1]
+
+
+def kdcount_groups(ra, dec):
+    from kdcount import KDTree
+
+    return KDTree(unit_vectors(ra, dec)).root.fof(2 * np.sin(RADIUS / 2))
+
+
+def scipy_buffer(ra, dec, is_test, arcsec):
+    from scipy.spatial import cKDTree
+
+    points = unit_vectors(ra, dec)
+    tree = cKDTree(points[is_test], balanced_tree=False, compact_nodes=False)
+    reach = 2 * np.sin(arcsec * RADIUS / 2)
+    return np.isfinite(tree.query(points[~is_test], distance_upper_bound=reach, workers=-1)[0])
+
+
+def group_shuffle_split(groups):
+    from sklearn.model_selection import GroupShuffleSplit
+
+    return next(GroupShuffleSplit(1, test_size=0.2, random_state=0).split(groups, groups=groups))
+
+
+def duckdb_load(table):
+    """Untimed: DuckDB is several times faster on a table of its own."""
+    import duckdb
+
+    connection = duckdb.connect().register("arrow", table)
+    return connection.execute("CREATE TABLE rows AS FROM arrow")
+
+
+def duckdb_md5(connection):
+    query = f"SELECT md5_number_lower(id::VARCHAR) < {2**64 // 5} AS test FROM rows"
+    return connection.sql(query).fetchnumpy()["test"]
+
+
+def pandas_nights(mjd, longitude):
+    import pandas as pd
+
+    night = np.floor(pd.Series(mjd) + longitude / 360 - 0.5)
+    test = night.isin(night.drop_duplicates().sample(frac=0.2, random_state=0))
+    return np.where(test, "test", "train")
+
+
+def pandas_mjd(text):
+    import pandas as pd
+
+    return (pd.to_datetime(text, format="ISO8601") - pd.Timestamp("1858-11-17")) / pd.Timedelta(
+        "1D"
+    )
+
+
+def pandas_cut(time, test_from, gap):
+    import pandas as pd
+
+    codes = np.select(
+        [time >= test_from, time < test_from - gap], [np.int8(2), np.int8(0)], np.int8(1)
+    )
+    return pd.Categorical.from_codes(codes, ["train", "gap", "test"])
+
+
+def astropy_by_id(path, out):
+    from astropy.table import Table
+
+    table = Table.read(path)
+    for name, rows in zip(("train", "test"), group_shuffle_split(table["source_id"]), strict=True):
+        table[rows].write(f"{out}/{name}.fits")
+
+
+def astropy_by_sky(path, out):
+    from astropy.table import Table
+
+    table = Table.read(path)
+    groups = scipy_groups(np.asarray(table["ra"]), np.asarray(table["dec"]))
+    test = (np.random.default_rng(0).random(groups.max() + 1) < 0.2)[groups]
+    table[~test].write(f"{out}/train.fits")
+    table[test].write(f"{out}/test.fits")
+
+
+def duckdb_by_id(path, out):
+    import duckdb
+
+    suffix = path.rpartition(".")[2]
+    for name, sign in (("train", ">="), ("test", "<")):
+        rows = f"FROM '{path}' WHERE md5_number_lower(source_id::VARCHAR) {sign} {2**64 // 5}"
+        duckdb.sql(f"COPY ({rows}) TO '{out}/{name}.{suffix}'")
+
+
+def polars_by_id(path, out):
+    import polars as pl
+
+    suffix = path.rpartition(".")[2]
+    rows, test = getattr(pl, f"read_{suffix}")(path), pl.col("source_id").hash() % 5 == 0
+    for name, own in (("train", ~test), ("test", test)):
+        getattr(rows.filter(own), f"write_{suffix}")(f"{out}/{name}.{suffix}")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,87 @@
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from astrosplit.cli import app
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("ASTROSPLIT_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real survey files, which is not part of the repository."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("ASTROSPLIT_TEST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("the real survey files are absent; ASTROSPLIT_TEST_DATA names their folder")
+    return folder
+
+
+class Run(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+    out: Path
+
+    @property
+    def report(self):
+        assert self.status == 0, self.stderr
+        return json.loads((self.out / "report.json").read_text())
+
+    @property
+    def assignments(self):
+        assert self.status == 0, self.stderr
+        return pd.read_parquet(self.out / "assignments.parquet")
+
+    def refused(self, *phrases):
+        """Exit status 2, with a cause and a remedy that hold these phrases, and no output."""
+        assert (self.status, self.stdout) == (2, ""), self.stdout + self.stderr
+        assert self.stderr.startswith("error: ")
+        assert len(self.stderr.splitlines()) >= 2
+        for phrase in phrases:
+            assert phrase in self.stderr
+        return not self.out.exists()
+
+
+@pytest.fixture
+def split(tmp_path):
+    """Runs `astrosplit split`, into a new folder unless `out` names one."""
+    runs = []
+
+    def run(*arguments, out=None):
+        out = out or tmp_path / f"out{len(runs)}"
+        words = ["split", *map(str, arguments), "--out", str(out)]
+        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        runs.append(Run(result.exit_code, result.stdout, result.stderr, out))
+        return runs[-1]
+
+    return run
+
+
+@pytest.fixture
+def csv(tmp_path):
+    """Saves text, bytes or a dict of columns as a file."""
+
+    def save(content, name="table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        if isinstance(content, dict):
+            content = pd.DataFrame(content).to_csv(index=False)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -1,0 +1,87 @@
+import pickle
+
+import astropy.units as u
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from astropy.io import fits
+from astropy.table import MaskedColumn, QTable, Table
+
+import astrosplit as asp
+from tests.oracles import labels, side
+
+COLUMNS = {"star": np.arange(90) // 3, "ra": np.arange(90) // 3 * 2.0, "dec": np.zeros(90)}
+SIDES = np.array([side(str(star), "0.2", "0.2") for star in COLUMNS["star"]])
+
+MAKERS = {
+    "astropy": Table,
+    "quantities": lambda c: QTable(c, units={"ra": u.deg, "dec": u.rad}),
+    "pandas": lambda c: pd.DataFrame(c, index=np.arange(90)[::-1]),
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+    "arrow batch": pa.record_batch,
+    "structured": lambda c: Table(c).as_array().astype([(name, ">f8") for name in c]),
+    "FITS rows": lambda c: fits.BinTableHDU(Table(c)).data,
+    "dict": dict,
+    "lists": lambda c: {name: values.tolist() for name, values in c.items()},
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_sides_are_of_the_type_that_came_in_and_can_be_written(make, tmp_path):
+    table = make(COLUMNS)
+    result = asp.split(table, asp.Sources(id="STAR"), validation=0.2)
+    result.write(tmp_path / "out")
+    assert labels(result) == SIDES.tolist() == list(asp.assign(table["star"], validation=0.2))
+    for name in ("train", "validation", "test"):
+        expected = COLUMNS["star"][name == SIDES].tolist()
+        assert type(getattr(result, name)) is type(table)
+        assert np.asarray(getattr(result, name)["star"]).tolist() == expected
+        assert pd.read_parquet(tmp_path / f"out/{name}.parquet")["star"].tolist() == expected
+    assert len(result.excluded["star"]) == 0
+    assert asp.split(table, asp.Sources(radius=1 * u.arcsec)).report.groups == 30
+
+
+def test_a_written_astropy_table_keeps_units_masks_and_meta(tmp_path):
+    table = Table(COLUMNS, units={"ra": u.hourangle / 15}, meta={"survey": "simulated"})
+    table["flag"] = MaskedColumn(np.full(90, 999999), mask=np.arange(90) % 2)
+    table["dec"] = np.full(90, 0.5) * u.rad
+    result = asp.split(table, asp.Sources(radius="1arcsec"))
+    result.write(tmp_path / "out")
+    written = Table.read(tmp_path / "out/train.parquet")
+    assert (written.meta, written["dec"].unit) == (table.meta, u.rad)
+    assert written["flag"].tolist() == result.train["flag"].tolist()
+    again = asp.split(list((tmp_path / "out").glob("t*.parquet")), asp.Sources(radius="1arcsec"))
+    assert again.report.sides["test"].rows == len(result.test)
+
+
+def test_a_pandas_index_is_a_column_and_is_kept():
+    frame = pd.DataFrame(COLUMNS).set_index("star")
+    assert asp.split(frame, asp.Sources("star"), validation=0.2).test.equals(frame[SIDES == "test"])
+
+
+def test_the_table_is_not_altered():
+    table = {"id": np.array([1.0, np.nan, *range(30)]), "ra": np.r_[-999, np.arange(31.0)]}
+    table["dec"] = np.zeros(32)
+    before = pickle.dumps(table)
+    asp.split(table, asp.Sources("id", "1arcsec"), buffer="2deg")
+    assert pickle.dumps(table) == before
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.arange(5),
+        7,
+        [],
+        {"star": [1, 2], "x": [1]},
+        {"star": np.ones((4, 2))},
+        {"star": [[1], [2, 3]]},
+    ],
+)
+def test_what_is_no_table_is_refused_by_an_error_that_pickles(table):
+    with pytest.raises(asp.AstrosplitError) as caught:
+        asp.split(table, asp.Sources("star"))
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

@@ -1,0 +1,73 @@
+"""Answers worked out without astrosplit, and small helpers for comparing with them."""
+
+import hashlib
+import os
+import re
+from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from astropy.coordinates import angular_separation
+from scipy.sparse.csgraph import connected_components
+
+ARCSEC = 1 / 3600
+
+
+def position(text):
+    raw = text if isinstance(text, bytes) else text.encode()
+    return int.from_bytes(hashlib.md5(raw).digest()[8:], "little")
+
+
+def side(text, test="0.2", validation="0"):
+    place, test = position(text), Fraction(test)
+    if place < int(test * 2**64):
+        return "test"
+    return "validation" if place < int((test + Fraction(validation)) * 2**64) else "train"
+
+
+def canonical(text):
+    text = re.sub(r"[ \t\n\r\v\f\0]", "", text).encode().lower().decode()
+    if re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)", text):
+        plain = format(Decimal(text), "f")
+        plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
+        return "0" if plain == "-0" else plain
+    return "" if text == "nan" else text
+
+
+def separations(ra, dec):
+    """Degrees between all pairs, by astropy's Vincenty formula."""
+    lon, lat = np.radians(ra), np.radians(dec)
+    return np.degrees(angular_separation(lon[:, None], lat[:, None], lon, lat))
+
+
+def components(linked):
+    return connected_components(linked, directed=False)[1]
+
+
+def same_partition(first, second):
+    return (pd.factorize(np.asarray(first))[0] == pd.factorize(np.asarray(second))[0]).all()
+
+
+def labels(result):
+    return np.asarray(result.labels).tolist()
+
+
+@contextmanager
+def threads(count, block_rows=7):
+    """Cut even a small input into many blocks, over `count` threads."""
+    with (
+        mock.patch.dict(os.environ, ASTROSPLIT_THREADS=str(count)),
+        mock.patch("astrosplit.kernels.threads.BLOCK_ROWS", block_rows),
+    ):
+        yield
+
+
+def scatter(rng, ra, dec, width, rows):
+    """Points around a centre, in degrees, by rotating vectors: sound at the poles too."""
+    lon, lat = np.radians([ra, dec])
+    centre = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    x, y, z = (centre + rng.normal(0, np.radians(width), (rows, 3))).T
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))

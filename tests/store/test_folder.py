@@ -1,0 +1,169 @@
+import errno
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+
+import astrosplit as asp
+from tests.oracles import side
+
+STARS = {"id": range(60)}
+
+
+def visible(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in files if ".astrosplit" not in p.parts
+    }
+
+
+@pytest.fixture
+def two_splits(csv):
+    """Their files differ in content, and each has some that the other lacks."""
+    inputs = [csv({"id": range(i, i + 40)}, f"in/{i}.csv") for i in (0, 40)]
+    return asp.split(inputs, asp.Sources("id")), asp.split(
+        inputs[0], asp.Sources("id"), validation=0.3
+    )
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0), (None, 1)])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_path, order):
+    out, new = tmp_path / "out", two_splits[order[1]]
+    new.write(tmp_path / "whole")
+
+    def die_at(step):
+        calls = itertools.count()
+        changes = ("os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir", "os.mkdir")
+        sys.addaudithook(lambda event, _: event in changes and next(calls) == step and os._exit(9))
+        new.write(out, replace=True)
+        os._exit(0)
+
+    states = []
+    for step in itertools.count():
+        shutil.rmtree(out, ignore_errors=True)
+        mine = {}
+        if order[0] is not None:
+            two_splits[order[0]].write(out)
+            (out / "notes.txt").write_text("mine")
+            mine = {"notes.txt": b"mine"}
+        before, after = visible(out), visible(tmp_path / "whole") | mine
+        child = os.fork()
+        if child == 0:
+            try:
+                die_at(step)
+            finally:
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert visible(out) in (before, after)
+        states.append(visible(out) == after)
+        new.write(out, replace=True)
+        assert visible(out) == after
+        assert not any(path.is_symlink() for path in out.rglob("*"))
+        if status == 0:
+            break
+        assert status == 9
+    assert states == sorted(states)
+    assert min(states.count(False), states.count(True)) > 5
+
+
+def test_a_file_system_without_links(two_splits, tmp_path):
+    two_splits[1].write(tmp_path / "whole")
+    refusal = OSError(errno.EPERM, "not supported")
+    with mock.patch("os.link", side_effect=refusal), mock.patch("os.symlink", side_effect=refusal):
+        for result in two_splits:
+            result.write(tmp_path / "out", replace=True)
+    assert visible(tmp_path / "out") == visible(tmp_path / "whole")
+
+
+def test_two_writers_do_not_mix(two_splits, tmp_path):
+    for i, result in enumerate(two_splits):
+        result.write(tmp_path / f"whole{i}")
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda result: result.write(tmp_path / "out", replace=True), two_splits * 6))
+    assert visible(tmp_path / "out") in [visible(tmp_path / f"whole{i}") for i in (0, 1)]
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_a_full_disk_leaves_what_was_there(csv, split, tmp_path, rerun):
+    resource = pytest.importorskip("resource")
+    path, out = csv({"id": range(300_000)}), tmp_path / "deep" / "out"
+    split(path, "--id", "id", out=out if rerun else None)
+    before = visible(out)
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "astrosplit",
+            "split",
+            path,
+            "--id",
+            "id",
+            "--salt",
+            "1",
+            "--replace",
+            "--out",
+            out,
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Free some disk space" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert visible(out) == before
+    assert out.parent.exists() == rerun
+
+
+def test_users_files_and_inputs_are_never_overwritten(csv, split, tmp_path):
+    path, mine = csv(STARS), csv("precious", "mine/train.csv")
+    for out, cause in (
+        (mine.parent, "did not make it"),
+        (tmp_path, "did not make it"),
+        (mine, "not a folder"),
+    ):
+        split(path, "--id", "id", "--replace", out=out).refused(cause)
+    assert list(mine.parent.iterdir()) == [mine]
+
+    out = split(path, "--id", "id").out
+    (out / "validation.csv").write_text("precious")
+    before = visible(out)
+    split(out / "train.csv", "--id", "id", "--replace", out=out).refused("would replace the input")
+    split(path, "--id", "id", "--validation", 0.2, "--replace", out=out).refused("in the way")
+    assert visible(out) == before
+    (out / "test.csv").write_text("edited by the user")
+    split(path, "--id", "id", out=out).refused("was changed")
+    assert (out / "test.csv").read_text() == "edited by the user"
+
+
+def test_a_second_run_follows_the_recipe_and_refuses_to_move_sources(csv, split):
+    out = split(csv(STARS), "--id", "id", "--salt", "s").out
+    more = csv({"id": range(90), "ra": range(90), "dec": 0}, "more.csv")
+    assert list(split(more, out=out).assignments.split) == [side(f"s\x1f{i}") for i in range(90)]
+    split(more, "--id", "id", "--salt", "t", out=out).refused("salt is s there and t here")
+    with pytest.raises(asp.RequestError, match="salt"):
+        asp.split(more, asp.Sources("id")).write(out)
+
+    assert split(more, "--radius", "1arcsec", "--replace", out=out).status == 0
+    assert split(more, "--radius", "1000mas", out=out).status == 0
+    split(csv({"ra": range(80), "dec": 0}), out=out).refused("can move a source", "--replace")
+
+
+def test_inputs_of_one_name_keep_their_folders(csv, split):
+    run = split(csv(STARS, "g/cat.csv"), csv(STARS, "r/cat.csv"), "--id", "id")
+    assert {"train/g/cat.csv", "test/r/cat.csv"} <= set(visible(run.out))
+    assert list(run.assignments.row) == [*range(60)] * 2
+    assert run.assignments.file[60].endswith("r/cat.csv")
+
+
+def test_labels_only(csv, split):
+    run = split(csv({"id": [None, *map(str, range(30))], "x": 1}), "--id", "id", "--labels-only")
+    assert set(visible(run.out)) == {"assignments.parquet", "recipe.toml", "report.json"}
+    assert list(run.assignments.columns) == ["file", "row", "split", "reason", "group"]
+    assert run.assignments.reason.fillna("").tolist() == ["no-key", *[""] * 30]
