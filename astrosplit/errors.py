@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, SupportsInt
 
 # A sentence, or what to do paired with the flag that does it.
 Remedy = str | tuple[str, str]
@@ -103,6 +103,6 @@ def suggestion(wanted: str, names: Sequence[str]) -> str:
     return f" Did you mean {lowered[close[0]]!r}?" if close else ""
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: SupportsInt, noun: str) -> str:
     """`1 row`, `1,234 rows`."""
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+    return f"{int(number):,} {noun}" + ("" if int(number) == 1 else "s")

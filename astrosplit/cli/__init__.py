@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import os
 from typing import Annotated
 
 import typer
@@ -35,4 +37,10 @@ def _astrosplit(
 
 
 def main() -> None:
-    app(prog_name="astrosplit")
+    # Imports make many objects and little garbage, and nothing here multiplies matrices.
+    gc.set_threshold(500_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="astrosplit")
+    finally:
+        gc.freeze()

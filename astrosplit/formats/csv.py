@@ -152,7 +152,7 @@ class CsvTable(StoredTable):
         breaks = {ord("\n"): 0, ord("\r"): 0}
         for block in blocks(start, BLOCK_BYTES):
             data = self.file.read(block.start, block.stop - block.start)
-            breaks = {byte: n + np.count_nonzero(data == byte) for byte, n in breaks.items()}
+            breaks = {byte: n + int((data == byte).sum()) for byte, n in breaks.items()}
         text = _LINE_END.split(self.file.read(start, 60).tobytes())[0].decode(errors="replace")
         return FileError(
             f"Line {max(breaks.values()) + 1:,} of {self.name} {fault}: {text!r}.",

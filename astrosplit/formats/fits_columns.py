@@ -34,7 +34,7 @@ class FitsColumn:
 
     def cells(self, rows: Array) -> Array:
         """A view of this column in a (rows, bytes) array."""
-        return rows[:, self.offset : self.offset + self.width].view(self.stored)[:, 0]
+        return rows[:, self.offset : self.offset + self.width].view(str(self.stored))[:, 0]
 
     def descriptors(self, rows: Array) -> Array:
         """A view of the (count, heap offset) pairs of a variable-length column."""

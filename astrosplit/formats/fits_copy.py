@@ -57,7 +57,7 @@ def append_split(
             path,
             hdu,
             path.stat().st_size + len(hdu.header.raw),
-            offsets_of([np.count_nonzero(sides[part] == side) for part in parts]),
+            offsets_of([int(np.count_nonzero(sides[part] == side)) for part in parts]),
             _Heap.covering(spans[:, sides == side] if variable else spans),
         )
         for side, path in paths.items()

@@ -99,7 +99,7 @@ def _from_objects(cells: Array, null: Array | None) -> Column | None:
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass  # such as integers past 64 bits: each cell's text will do
     if any(
-        isinstance(cell, list | tuple | dict | set | np.ndarray) and np.ndim(cell) for cell in cells
+        isinstance(cell, list | tuple | dict | set) or getattr(cell, 'ndim', 0) for cell in cells
     ):
         return None
     absent = pd.isna(cells) | np.fromiter((c is np.ma.masked for c in cells), bool, len(cells))
@@ -111,7 +111,7 @@ def _cell_text(cell: Any) -> str | bytes:
         return cell
     if isinstance(cell, float | np.floating):
         # A float that may have been rounded keeps its exponent, which gives it away.
-        if abs(cell) >= 2.0 ** (np.finfo(type(cell)).nmant + 1):
+        if abs(float(cell)) >= 2.0 ** (np.finfo(type(cell)).nmant + 1):
             return np.format_float_scientific(cell, trim="0")
         return np.format_float_positional(cell)
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
@@ -275,7 +275,7 @@ def _arrow_array(values: Any) -> Any:
         values = values.mjd
     if not isinstance(values, np.ndarray):
         return values if isinstance(values, pa.ChunkedArray) else pa.array(values)
-    null = np.asarray(values.mask).ravel() if np.ndim(getattr(values, "mask", 0)) else None
+    null = np.ravel(mask) if np.ndim(mask := getattr(values, "mask", 0)) else None
     flat = np.asarray(values).astype(values.dtype.newbyteorder("=")).ravel()
     array = pa.array(flat, mask=null)
     for length in reversed(values.shape[1:]):

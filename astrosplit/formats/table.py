@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from astrosplit.errors import ColumnError
 from astrosplit.kernels.arrays import Array
@@ -38,11 +38,11 @@ class Column:
         null = None if self.null is None else self.null[rows]
         return replace(self, values=self.values[rows], null=null)
 
-    def cell(self, row: int) -> str:
+    def cell(self, row: SupportsIndex) -> str:
         """A cell as it is stored, for people."""
         if isinstance(self.values, Text):
-            return self.values.item(row).strip("\0 ")[:80]
-        return str(self.values[row])
+            return self.values.item(row.__index__()).strip("\0 ")[:80]
+        return str(self.values[row.__index__()])
 
 
 class Table(ABC):

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
+Index = Any  # in a kernel: an int, or a numpy integer that fixes its width
 
 MAX_ROWS = 2**31 - 1  # groups are numbered in 32 bits
 

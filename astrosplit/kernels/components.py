@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.arrays import Array, Index, readonly
 from astrosplit.kernels.jit import kernel, step
 
 
@@ -32,7 +32,7 @@ def merge_labelings(labelings: Sequence[tuple[Array, int]]) -> tuple[Array, int]
 
 
 @step
-def find_root(parent: Array, node: int) -> int:
+def find_root(parent: Array, node: Index) -> int:
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]

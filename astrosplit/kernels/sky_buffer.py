@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.arrays import Array, Index, readonly
 from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.sky_geometry import (
     FEW_PAIRS,
@@ -49,7 +49,7 @@ def _targets_first(
 ) -> None:
     """Move each cell's targets to its front, and note where they end."""
     for cell in range(len(ends)):
-        end = np.int64(starts[cell])
+        end: Index = np.int64(starts[cell])
         for i in range(starts[cell], starts[cell + 1]):
             if targets[rows[i]]:
                 swap_rows(ra, dec, rows, i, end)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.kernels.arrays import Array, readonly
+from astrosplit.kernels.arrays import Array, Index, readonly
 from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.sky_geometry import DEEPEST_CUT
 from astrosplit.kernels.sorting import Runs, sort_into_runs
@@ -183,7 +183,7 @@ def _list_neighbours(
     cells: Array, a: int, stop: int, radius: float, side: float, column_bits: int, pairs: Array
 ) -> tuple[int, int]:
     """Fill `pairs`, from cell `a` on. Returns the next cell and the number of pairs."""
-    count = np.int64(0)
+    count: Index = np.int64(0)
     next_up = two_up = _first_from(cells, ((cells[a] >> column_bits) + 1) << column_bits)
     while a < stop and count < _PAIRS_AT_ONCE:
         zone = cells[a] >> column_bits

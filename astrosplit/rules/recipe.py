@@ -230,4 +230,4 @@ def _as_bins(given: Any) -> int | tuple[float, ...]:
             ("Give a count", "--bins 5"),
             ("or the edges", "--bins 0.5,1,2"),
         )
-    return bins if isinstance(bins, tuple) else int(bins)
+    return bins if isinstance(bins, tuple) else int(given)

@@ -54,7 +54,7 @@ class Shares:
     def wanted(self) -> dict[int, Fraction]:
         """The sides that have a share, from the most held-out."""
         shares = {TEST: self.test, VALIDATION: self.validation}
-        return {side: s for side, s in shares.items() if s} | {TRAIN: 1 - sum(shares.values())}
+        return {side: s for side, s in shares.items() if s} | {TRAIN: 1 - self.test - self.validation}
 
     def by_position(self, positions: Array) -> Array:
         """The side of each hash position."""
