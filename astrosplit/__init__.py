@@ -22,7 +22,7 @@ from astrosplit.errors import (
 )
 
 if TYPE_CHECKING:
-    from astrosplit.api import assign, folds, split
+    from astrosplit.api import assign, audit, folds, split
     from astrosplit.cross_validation import Folds
     from astrosplit.report.model import Report
     from astrosplit.result import Split
@@ -36,6 +36,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
 _HOMES = {
     "assign": "api",
+    "audit": "api",
     "folds": "api",
     "split": "api",
     "Folds": "cross_validation",
@@ -65,6 +66,7 @@ __all__ = [
     "Sources",
     "Split",
     "assign",
+    "audit",
     "folds",
     "split",
 ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,15 @@ import numpy as np
 
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys
+from astrosplit.columns.names import require_composite
 from astrosplit.cross_validation import Folds, development_folds, make_folds
 from astrosplit.errors import AstrosplitWarning, RequestError
 from astrosplit.formats.inputs import expand, names_several
+from astrosplit.formats.table import Field, Table
+from astrosplit.provenance.dependencies import Dependencies, report_fields
+from astrosplit.provenance.inspection import Inspection, as_tuple
 from astrosplit.result import Split, as_labels
-from astrosplit.rules.cut import as_text
+from astrosplit.rules.cut import as_text, time_cut
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.sides import sides_of
@@ -26,6 +31,7 @@ from astrosplit.splitting import assign_sides
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
 
+Names = str | Sequence[str]
 PathLike = str | os.PathLike[str]
 
 
@@ -41,8 +47,12 @@ def split(
     bins: int | Sequence[float] | str | None = None,
     buffer: Any = None,
     folds: int | None = None,
+    purge: Names = (),
+    together: Names = (),
     hdu: str | int | None = None,
+    per_file: bool | None = None,
     recipe: PathLike | None = None,
+    **report: Any,
 ) -> Split:
     """Give each row the side that all rules allow.
 
@@ -67,10 +77,19 @@ def split(
         Exclude rows this near to a row of a more held-out side.
     folds
         Also put the development rows in so many folds.
+    purge, together
+        Dependencies to stop sharing: by excluding development rows, or by linking their users.
     hdu
         The name or number of the table in a FITS file.
+    per_file
+        Whether each FITS file is one row. Images, spectra and light curves are by default.
     recipe
         The `recipe.toml` of an earlier split, to follow.
+    **report
+        What else the report examines. `shared`: columns or composites that are dependencies.
+        `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
+        names rows in them. `calibrations`: files of more keywords. `cover`: columns whose range
+        matters. `classes`: a column to count. `time`, `longitude`, `time_format`, `time_scale`.
 
     Raises
     ------
@@ -83,9 +102,10 @@ def split(
     <Split of 700 rows: 547 train, 153 test>
     """
     given = Recipe(
-        rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds, hdu
-    )
-    result, notes = _run(table, *_following(given, recipe))
+        rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
+        purge, together, hdu, per_file, Inspection(**report),
+    )  # fmt: skip
+    result, notes = _run(expand(table), *_following(given, recipe), several=names_several(table))
     _warn(notes)
     return result
 
@@ -105,8 +125,89 @@ def split_into(
     files = expand(inputs)
     given, digest = _following(given, stored)
     check_output(out, files)
-    result, _ = _run(files, given if replace else recipe_in(out, given), digest)
+    result, _ = _run(files, given if replace else recipe_in(out, given), digest, eager=True)
     return result.write(out, replace=replace, **options)
+
+
+def audit(
+    table: Any = None,
+    *,
+    split_column: str | None = None,
+    sides: Mapping[str, Any] | None = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    id: Names = (),
+    radius: Any = None,
+    overlap: bool = False,
+    ra: str | None = None,
+    dec: str | None = None,
+    angle_unit: str | None = None,
+    trust_id: bool = False,
+    future: bool = False,
+    missing: Any = None,
+    purge: Names = (),
+    hdu: str | int | None = None,
+    per_file: bool | None = None,
+    out: PathLike | None = None,
+    html: bool = True,
+    **report: Any,
+) -> Report:
+    """Report on a split that anything made. `report.leaked` says whether it leaks.
+
+    Give `train` and `test`, or a `table` with its `split_column`. `sides` gives that column's
+    values for each side, as in `{"train": 0, "test": 1}`, unless they are the usual words. With
+    neither `id` nor `radius`, rows within an arcsecond are one source. `future` claims that the
+    test is later than all development. `out` is a folder to write. The rest is as in `split`.
+
+    Examples
+    --------
+    >>> report = audit(train={"star": [1, 2], "x": [5, 6]}, test={"star": [2], "x": [7]}, id="star")
+    >>> report.verdict
+    'Leak: 1 test row has the source of a development row.'
+    """
+    from astrosplit.auditing.commands import shortest_inputs
+    from astrosplit.auditing.examination import examine_assignment
+    from astrosplit.auditing.external import DEFAULT_RADIUS, audited, read_sides
+    from astrosplit.auditing.leaks import find_leaks
+    from astrosplit.auditing.remedies import Invocation
+    from astrosplit.report.build import build_report
+    from astrosplit.store.side_files import WriteOptions
+    from astrosplit.store.writing import write_audit
+
+    given = {"train": train, "validation": validation, "test": test}
+    by_side = {side: expand(source) for side, source in given.items() if source is not None}
+    by_column = table is not None and split_column is not None and not by_side
+    if not (by_column or (table is None is split_column and {"train", "test"} <= set(by_side))):
+        raise RequestError(
+            "An audit takes either the sides, or one table and its column of sides.",
+            ("Give the sides", "--train FILE --test FILE"),
+            ("or a table", "FILE --split-column COLUMN"),
+        )
+    items = expand(table) if by_column else [item for own in by_side.values() for item in own]
+    inspection = Inspection(**report)
+    nearby = Sources(None, DEFAULT_RADIUS, ra=ra, dec=dec, angle_unit=angle_unit)
+    rules: list[Rule] = []
+    if id or radius is not None or overlap:
+        rules.append(replace(nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id))
+    if future:
+        rules.append(replace(time_cut(inspection), future=True))
+    recipe = Recipe(
+        tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
+    )
+    data = _read(items, recipe, split_column, eager=True)
+    assignment = audited(data, recipe, read_sides(data, by_side, split_column, sides or {}), nearby)
+
+    flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
+    flags += [("split_column", [split_column] if split_column else [])]
+    flags += [("side", [f"{s}={v}" for s, own in (sides or {}).items() for v in as_tuple(own)])]
+    inputs = shortest_inputs(items)
+    invocation = Invocation(inputs, str(out or "audit"), (), (inputs if by_column else [], flags))
+    offending = find_leaks(assignment, [split_column] if split_column else [])
+    made = build_report(assignment, examine_assignment(assignment, invocation), offending)
+    if out is not None:
+        write_audit(assignment, made, Path(out).expanduser(), WriteOptions(html=html))
+    return made
 
 
 def assign(
@@ -137,7 +238,7 @@ def assign(
     recipe = Recipe((Sources("id"),), test, validation, salt, missing).completed()
     if len(ids) == 0:
         return as_labels(np.zeros(0, np.uint8))
-    data = Dataset({"id": ids}, recipe.needs, recipe.missing or ())
+    data = _read([{"id": ids}], recipe)
     grouping = Grouping(read_keys(data, "id", recipe.salt, "id"), "source", str)
     return as_labels(sides_of(grouping.place(recipe.shares.by_position)))
 
@@ -168,10 +269,9 @@ def folds(
     >>> [len(test) for train, test in folds(table, Sources(id="star"), k=2, balance=True)]
     [4, 4]
     """
-    recipe = Recipe(
-        rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, hdu
-    ).completed()
-    data = Dataset(table, recipe.needs, recipe.missing or (), recipe.hdu)
+    recipe = Recipe(rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, hdu=hdu)
+    recipe = recipe.completed()
+    data = _read(expand(table), recipe)
     made = make_folds(data, recipe, as_text(window))
     _warn(data.notes.warnings)
     return made
@@ -192,14 +292,32 @@ def _following(given: Recipe, stored: PathLike | None) -> tuple[Recipe, str | No
     return given.within(recorded, stored), digest
 
 
-def _run(table: Any, given: Recipe, digest: str | None) -> tuple[Split, list[str]]:
-    """The split, and its warnings."""
+def _run(
+    items: list[Any],
+    given: Recipe,
+    digest: str | None,
+    *,
+    several: bool = True,
+    eager: bool = False,
+) -> tuple[Split, list[str]]:
+    """The split, and its warnings. `eager` reads the report's columns in the same pass."""
     recipe = given.completed()
-    data = Dataset(table, recipe.needs, recipe.missing or (), recipe.hdu)
-    assignment = assign_sides(data, recipe)
+    data = _read(items, recipe, eager=eager)
+    assignment = assign_sides(data, recipe, Dependencies(data, recipe.inspection))
     numbers = development_folds(assignment)
-    data.release()
     if digest is not None:
         same = "is the one" if digest == assignment.digest else "differs from the one"
         data.notes.findings.append(f"This assignment {same} that the recipe records.")
-    return Split(assignment, numbers, names_several(table)), data.notes.warnings
+    return Split(assignment, numbers, several), data.notes.warnings
+
+
+def _read(
+    items: list[Any], recipe: Recipe, also: str | None = None, *, eager: bool = False
+) -> Dataset:
+    def needs(table: Table) -> list[Field]:
+        return recipe.needs(table) + (require_composite(table, also) if also else [])
+
+    def extras(table: Table) -> list[Field]:
+        return report_fields(table, recipe.inspection) if eager else []
+
+    return Dataset(items, needs, recipe.missing or (), recipe.hdu, recipe.per_file, extras)

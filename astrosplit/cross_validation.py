@@ -15,6 +15,7 @@ from astrosplit.errors import DataError, RequestError, counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_grid import Grid
+from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.rules.balance import fold_numbers
 from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout
@@ -91,7 +92,12 @@ def make_folds(data: Dataset, recipe: Recipe, window: str | None) -> Folds:
     if window is not None and not any(isinstance(rule, Cut) for rule in rules):
         raise RequestError("A window slides along a Cut, and there is none.", "Add Cut('mjd').")
     classes = read_classes(data, recipe.stratify, recipe.bins) if recipe.stratify else None
-    groupings = {r: group_rows(r, data, recipe) for r in rules if not isinstance(r, Cut | Holdout)}
+    dependencies = Dependencies(data, recipe.inspection)
+    groupings = {
+        r: group_rows(r, data, recipe, dependencies)
+        for r in rules
+        if not isinstance(r, Cut | Holdout)
+    }
     timelines = {rule: rule.timeline(data) for rule in rules if isinstance(rule, Cut)}
     development = np.ones(data.rows, bool)
     for rule in rules:
@@ -144,7 +150,7 @@ def development_folds(assignment: Assignment) -> Array | None:
         for edge in timeline.edges_near([i / k for i in range(1, k)], development):
             numbers += ~timeline.before(edge)
     else:
-        first = next(rule for rule in recipe.rules if not isinstance(rule, Cut))
+        first = next((rule for rule in recipe.rules if not isinstance(rule, Cut)), None)
         balance = bool(recipe.balance) or not isinstance(recipe.sources or first, Sources | Periods)
         numbers = fold_numbers(grouping, k, balance, assignment.classes, data.notes, development)
         _check_filled(numbers[development], k, grouping)

@@ -30,7 +30,7 @@ class Split:
     """The side of every row. Each attribute is worked out on first use.
 
     The sides are of the type that came in. A FITS file gives astropy Tables, Parquet and CSV give
-    pandas frames, and several inputs give a list with one table for each.
+    pandas frames, and several inputs give a list with one table for each. Whole files give paths.
     """
 
     def __init__(self, assignment: Assignment, folds: Array | None, several: bool) -> None:
@@ -77,9 +77,13 @@ class Split:
 
     @cached_property
     def report(self) -> Report:
+        from astrosplit.auditing.commands import shortest_inputs
+        from astrosplit.auditing.examination import examine_assignment
+        from astrosplit.auditing.remedies import Invocation
         from astrosplit.report.build import build_report
 
-        return build_report(self._assignment)
+        invocation = Invocation(shortest_inputs(self._assignment.data.items))
+        return build_report(self._assignment, examine_assignment(self._assignment, invocation))
 
     def write(
         self,
@@ -87,6 +91,8 @@ class Split:
         *,
         labels_only: bool = False,
         aligned: str | Sequence[str] | None = None,
+        copy: bool = False,
+        html: bool = True,
         replace: bool = False,
     ) -> Report:
         """Write the sides, the assignments, the recipe and the report, and return the report.
@@ -99,19 +105,19 @@ class Split:
             Leave out the sides' rows.
         aligned
             The FITS HDUs to split with the table, row for row, or `"none"`.
+        copy
+            Copy whole files to their sides, instead of linking to them.
+        html
+            Write the report as a page too.
         replace
             Discard an earlier split in `out`, whatever its recipe.
         """
-        from astrosplit.store.writing import write_output
+        from astrosplit.store.side_files import WriteOptions
+        from astrosplit.store.writing import write_split
 
-        return write_output(
-            self._assignment,
-            self._folds,
-            Path(out).expanduser(),
-            labels_only=labels_only,
-            aligned=aligned.split(",") if isinstance(aligned, str) else aligned,
-            replace=replace,
-        )
+        names = aligned.split(",") if isinstance(aligned, str) else aligned
+        options = WriteOptions(labels_only, names, copy, html, replace)
+        return write_split(self._assignment, self._folds, Path(out).expanduser(), options)
 
     def __repr__(self) -> str:
         counts = zip(SIDES, histogram(self._assignment.sides, len(SIDES)), strict=True)
@@ -121,4 +127,4 @@ class Split:
     def _take(self, side: int) -> Any:
         sides, parts = self._assignment.sides, self._assignment.data.parts
         tables = [part.table.take(sides[part.rows] == side) for part in parts]
-        return tables if self._several else tables[0]
+        return tables if self._several and not parts[0].table.keywords_vary else tables[0]

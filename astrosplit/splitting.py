@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_grid import Grid, build_grid
 from astrosplit.progress import task
+from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.rules.balance import balanced_sides
 from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout
@@ -23,6 +24,7 @@ from astrosplit.rules.digits import placed_by_digits
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.periods import Periods
 from astrosplit.rules.recipe import Recipe, Rule
+from astrosplit.rules.shared import cluster_grouping, purged
 from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION, sides_of
 from astrosplit.rules.source_checks import check_ids_name_stars
 from astrosplit.rules.sources import Sources
@@ -39,6 +41,7 @@ class Assignment:
     outcomes: Array  # a side or a reason for each row
     sources: Grouping | None
     classes: Classes | None
+    dependencies: Dependencies
 
     @cached_property
     def sides(self) -> Array:
@@ -64,25 +67,37 @@ class Assignment:
         return np.where(labels < 0, count - 1 + np.cumsum(labels < 0, dtype=np.int32), labels)
 
 
-def assign_sides(data: Dataset, recipe: Recipe) -> Assignment:
-    """`recipe` has been completed."""
-    classes = read_classes(data, recipe.stratify, recipe.bins) if recipe.stratify else None
+def assign_sides(data: Dataset, recipe: Recipe, dependencies: Dependencies) -> Assignment:
+    """`recipe` has been completed. What another recipe has worked out on `data` is reused."""
+    classes = None
+    if recipe.stratify:
+        classes = data.once("classes", partial(read_classes, data, recipe.stratify, recipe.bins))
     rules, verdicts, sources = [], [], None
     with task("Grouping"):
         for rule in recipe.rules:
-            rule, verdict = _apply(rule, data, recipe, classes)
+            key = (rule, recipe.shares, recipe.together if isinstance(rule, Sources) else ())
+            rule, verdict = data.once(
+                key, partial(_apply, rule, data, recipe, dependencies, classes)
+            )
             rules.append(rule)
             if isinstance(rule, Sources):
                 sources = verdict.grouping
             if not getattr(rule, "report_only", False):
                 verdicts.append(verdict)
+        if recipe.together and not any(isinstance(rule, Sources) for rule in recipe.deciding):
+            grouping = cluster_grouping(dependencies, recipe.together, recipe.salt)
+            codes = _place(grouping, data, recipe, classes, bool(recipe.balance))
+            verdicts.append(
+                Verdict(f"{grouping.noun}s", codes, recipe.shares.validation > 0, grouping)
+            )
         outcomes = cross(verdicts)
         if (grid := buffer_grid(data, recipe)) is not None:
             outcomes = buffered(outcomes, grid)
+        outcomes = purged(outcomes, dependencies, recipe.purge)
     _check_sides(outcomes, verdicts, recipe)
     _warn_of_unrehearsed_transfer(data, verdicts)
     resolved = replace(recipe, rules=tuple(rules))
-    return Assignment(data, resolved, verdicts, outcomes, sources, classes)
+    return Assignment(data, resolved, verdicts, outcomes, sources, classes, dependencies)
 
 
 def buffer_grid(data: Dataset, recipe: Recipe) -> Grid | None:
@@ -96,8 +111,16 @@ def buffer_grid(data: Dataset, recipe: Recipe) -> Grid | None:
     return build_grid(*positions, recipe.buffer_deg)
 
 
-def group_rows(rule: Sources | Periods | Categories, data: Dataset, recipe: Recipe) -> Grouping:
-    grouping = rule.group(data, recipe.salt)
+def group_rows(
+    rule: Sources | Periods | Categories, data: Dataset, recipe: Recipe, dependencies: Dependencies
+) -> Grouping:
+    if isinstance(rule, Categories) and not dependencies.is_plain_column(rule.column):
+        return cluster_grouping(dependencies, [rule.column], recipe.salt)
+    if isinstance(rule, Sources) and not rule.report_only:
+        links = [dependencies.usage(name).clusters for name in recipe.together]
+        grouping = rule.group(data, recipe.salt, links)
+    else:
+        grouping = rule.group(data, recipe.salt)
     if (dominant := grouping.dominant()) is not None and not isinstance(rule, Categories):
         data.notes.warn(f"One {grouping.noun} {_dominance(grouping, dominant)}.")
     return grouping
@@ -105,7 +128,7 @@ def group_rows(rule: Sources | Periods | Categories, data: Dataset, recipe: Reci
 
 def check_ids(rule: Rule, data: Dataset, grouping: Grouping, codes: Array) -> None:
     """With ids alone, see whether the positions agree that each names one star."""
-    if isinstance(rule, Sources) and not (rule.radius or rule.report_only):
+    if isinstance(rule, Sources) and not (rule.on_sky or rule.report_only):
         if rule.trust_id:
             data.notes.not_checked.append("Whether one star has several ids: the ids were trusted.")
         else:
@@ -113,7 +136,7 @@ def check_ids(rule: Rule, data: Dataset, grouping: Grouping, codes: Array) -> No
 
 
 def _apply(
-    rule: Rule, data: Dataset, recipe: Recipe, classes: Classes | None
+    rule: Rule, data: Dataset, recipe: Recipe, dependencies: Dependencies, classes: Classes | None
 ) -> tuple[Rule, Verdict]:
     """The rule as resolved, and its verdict."""
     shares = recipe.shares
@@ -123,15 +146,20 @@ def _apply(
         return rule, rule.decide(data, timeline)
     if isinstance(rule, Holdout):
         return rule, rule.decide(data)
-    grouping = group_rows(rule, data, recipe)
+    grouping = group_rows(rule, data, recipe, dependencies)
     if isinstance(rule, Sources) and rule.by_digits:
         grouping = placed_by_digits(grouping, shares)
-    if recipe.balance or classes or isinstance(rule, Categories):
-        codes = balanced_sides(grouping, shares, classes, data.notes)
-    else:
-        codes = grouping.place(shares.by_position)
+    codes = _place(grouping, data, recipe, classes, recipe.balance or isinstance(rule, Categories))
     check_ids(rule, data, grouping, codes)
     return rule, Verdict(rule.description, codes, shares.validation > 0, grouping)
+
+
+def _place(
+    grouping: Grouping, data: Dataset, recipe: Recipe, classes: Classes | None, balance: bool
+) -> Array:
+    if balance or classes:
+        return balanced_sides(grouping, recipe.shares, classes, data.notes)
+    return grouping.place(recipe.shares.by_position)
 
 
 def _dominance(grouping: Grouping, rows: Array) -> str:
@@ -170,7 +198,7 @@ def _why_empty(
         keys, groups = grouping.key_ranks[1], counted(grouping.count, grouping.noun)
         if keys == 0:
             return f"no row has a key for {verdict.description}", [
-                "Check the columns and --missing."
+                "Check the columns and --missing. For files that span periods, give --per-row."
             ]
         if keys < min(grouping.count, 20):
             finer = ("Key them by finer cells", "--cell-order 18")
@@ -190,7 +218,7 @@ def _why_empty(
     counts = histogram(outcomes, len(CODES))
     lost = ", ".join(f"{counts[c]:,} {CODES[c]}" for c in range(NO_KEY, len(CODES)) if counts[c])
     return f"all of its rows were excluded ({lost})", [
-        "Cross fewer rules or shrink the buffer. Rules can be crossed only if groups recur: "
+        "Cross, buffer or purge less. Rules can be crossed only if groups recur: "
         "the same sources seen at both times, or by both instruments."
     ]
 

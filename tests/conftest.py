@@ -1,5 +1,6 @@
 import json
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,13 +40,17 @@ class Run(NamedTuple):
 
     @property
     def report(self):
-        assert self.status == 0, self.stderr
+        assert self.status != 2, self.stderr
         return json.loads((self.out / "report.json").read_text())
 
     @property
     def assignments(self):
-        assert self.status == 0, self.stderr
+        assert self.status != 2, self.stderr
         return pd.read_parquet(self.out / "assignments.parquet")
+
+    @property
+    def dependencies(self):
+        return {dependency["name"]: dependency for dependency in self.report["dependencies"]}
 
     def refused(self, *phrases):
         """Exit status 2, with a cause and a remedy that hold these phrases, and no output."""
@@ -62,14 +67,19 @@ def split(tmp_path):
     """Runs `astrosplit split`, into a new folder unless `out` names one."""
     runs = []
 
-    def run(*arguments, out=None):
+    def run(*arguments, out=None, command="split", html=False):
         out = out or tmp_path / f"out{len(runs)}"
-        words = ["split", *map(str, arguments), "--out", str(out)]
+        words = [command, *map(str, arguments), "--out", str(out), *["--no-html"] * (not html)]
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         runs.append(Run(result.exit_code, result.stdout, result.stderr, out))
         return runs[-1]
 
     return run
+
+
+@pytest.fixture
+def audit(split):
+    return partial(split, command="audit")
 
 
 @pytest.fixture

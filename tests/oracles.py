@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import zlib
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
@@ -11,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from astropy.coordinates import angular_separation
+from astropy.io import fits
 from scipy.sparse.csgraph import connected_components
 
 ARCSEC = 1 / 3600
@@ -71,3 +73,20 @@ def scatter(rng, ra, dec, width, rows):
     centre = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
     x, y, z = (centre + rng.normal(0, np.radians(width), (rows, 3))).T
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def image(path, pixels=None, extensions=(), **keywords):
+    """Save a small FITS image. A keyword with underscores for spaces starts with `H_`."""
+    named = {
+        f"HIERARCH {k[2:].replace('_', ' ')}" if k.startswith("H_") else k: v
+        for k, v in keywords.items()
+    }
+    seed = zlib.crc32(path.name.encode())
+    pixels = (
+        np.random.default_rng(seed).integers(0, 999, (10, 10), "i2") if pixels is None else pixels
+    )
+    path.parent.mkdir(exist_ok=True)
+    fits.HDUList([fits.PrimaryHDU(pixels, fits.Header(list(named.items()))), *extensions]).writeto(
+        path
+    )
+    return path

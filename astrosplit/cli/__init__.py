@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from astrosplit import __version__
-from astrosplit.cli import split
+from astrosplit.cli import audit, split
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(epilog=split.EXAMPLES, no_args_is_help=True)(split.split)
+app.command(epilog=audit.EXAMPLES, no_args_is_help=True)(audit.audit)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,20 +1,23 @@
-"""Progress bars and errors on standard error."""
+"""What commands print: progress and errors on standard error, and the summary."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 
 from astrosplit import progress
-from astrosplit.errors import AstrosplitError
-from astrosplit.report.terminal import literal
+from astrosplit.auditing.statuses import STATUSES
+from astrosplit.errors import AstrosplitError, RequestError, listing
+from astrosplit.report.model import Report
+from astrosplit.report.terminal import literal, show
 
-REFUSED = 2
+LEAKED, REFUSED = 1, 2
 
 
 @contextmanager
@@ -34,6 +37,35 @@ def session(quiet: bool) -> Iterator[None]:
             soft_wrap=True,
         )
         raise typer.Exit(REFUSED) from error
+
+
+def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bool) -> NoReturn:
+    """Print the summary, and exit."""
+    console = Console(stderr=quiet)
+    failing = [dependency for dependency in report.dependencies if dependency.status in fail_on]
+    if quiet:
+        for line in [
+            *(f"warning: {w}" for w in report.warnings),
+            *[report.verdict] * report.leaked,
+        ]:
+            console.print(literal(line, "yellow"), soft_wrap=True)
+    else:
+        show(report, console)
+        if out is not None:
+            console.print(literal(f"Written to {out}"), soft_wrap=True)
+    if failing:
+        names = listing(f"{dependency.name} is {dependency.status}" for dependency in failing)
+        console.print(literal(f"Failed, as asked: {names}.", "bold red"), soft_wrap=True)
+    raise typer.Exit(LEAKED if report.leaked or failing else 0)
+
+
+def check_statuses(asked: Sequence[str] | None) -> list[str]:
+    statuses = [word.strip().lower() for words in asked or () for word in words.split(",")]
+    for status in set(statuses) - set(STATUSES):
+        raise RequestError(
+            f"There is no status {status!r}.", f"Give --fail-on {listing(STATUSES[1:4])}."
+        )
+    return statuses
 
 
 def _explain(error: Exception) -> str:

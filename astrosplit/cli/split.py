@@ -1,9 +1,10 @@
 """`astrosplit split`."""
 
 from pathlib import Path
-from typing import Annotated, Any
 
 import typer
+
+from astrosplit.cli import options as flag
 
 EXAMPLES = "\n\n".join(
     [
@@ -11,113 +12,81 @@ EXAMPLES = "\n\n".join(
         "astrosplit split detections.fits --radius 1arcsec --out split",
         "astrosplit split 'night_*.parquet' --id objectId --validation 0.1 --out split",
         "astrosplit split epochs.csv --id star --test-from 2023-09-13 --gap 30d --out split",
+        "astrosplit split images/ --overlap --lineage masters/ --out split",
         "astrosplit split log.csv --hold-out instrument=WFC3 --out split",
     ]
 )
 
 
-def _option(kind: Any, panel: str, metavar: str | None, text: str, *names: str) -> Any:
-    option = typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
-    return Annotated[kind, option]
-
-
-def _value(panel: str, metavar: str, text: str, *names: str) -> Any:
-    return _option(str | None, panel, metavar, text, *names)
-
-
-def _values(panel: str, metavar: str, text: str, *names: str) -> Any:
-    return _option(list[str] | None, panel, metavar, f"{text} Repeatable.", *names)
-
-
-def _switch(panel: str, name: str, text: str) -> Any:
-    return _option(bool, panel, None, text, name)
-
-
-SOURCES, TIME, OTHERS = "New sources", "Other times", "Other instruments and regimes"
-SHARES, INPUT, OUTPUT = "Shares", "Input", "Output"
-
-
 def split(
     context: typer.Context,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="INPUT...", help="FITS, Parquet or CSV files, folders or patterns."),
-    ],
-    out: _option(Path, OUTPUT, "DIR", "The folder to write.", "--out", "-o"),
-    id: _values(SOURCES, "COL", "Link rows of equal id. A+B is a composite.") = None,
-    radius: _value(SOURCES, "ANGLE", "Link rows at most this far apart, as 1arcsec.") = None,
-    buffer: _value(SOURCES, "ANGLE", "Exclude rows this near to a more held-out side.") = None,
-    cell_order: _option(int | None, SOURCES, "N", "HEALPix order of a group's key: 13.") = None,
-    trust_id: _switch(SOURCES, "--trust-id", "Do not check ids against positions.") = False,
-    by_digits: _switch(SOURCES, "--by-digits", "Place ids by their last two digits.") = False,
-    report_only: _switch(SOURCES, "--report-only", "Only count test sources seen before.") = False,
-    period: _value(TIME, "LENGTH", "Hold out a night, week, month, year or 30d at a time.") = None,
-    test_from: _value(TIME, "WHEN", "Test from this date or value on.") = None,
-    validation_from: _value(TIME, "WHEN", "Validate from this date or value on.") = None,
-    future: _switch(TIME, "--future", "Test on the latest share of the rows.") = False,
-    gap: _value(TIME, "LENGTH", "Exclude this span before each cut, as 30d.") = None,
-    time_end: _value(TIME, "COL", "Exclude rows that end after a cut.") = None,
-    longitude: _value(TIME, "DEG", "The site's, east positive: days start at its noon.") = None,
-    separate: _values(OTHERS, "COL", "Hold out whole values.", "--instrument", "--separate") = None,
-    hold_out: _values(OTHERS, "COL=A,B", "Test on these values.") = None,
-    validate_on: _values(OTHERS, "COL=C", "Validate on these values.") = None,
-    regime: _values(OTHERS, "'COL>=X'", "Test where this holds; also <=.") = None,
-    test: _value(SHARES, "SHARE", "Each rule's test share: 0.2.") = None,
-    validation: _value(SHARES, "SHARE", "Each rule's validation share: 0.") = None,
-    salt: _value(SHARES, "TEXT", "Gives another draw.") = None,
-    balance: _switch(SHARES, "--balance", "Fill the shares in rows, in hash order.") = False,
-    stratify: _value(SHARES, "COL", "Balance within each class.") = None,
-    bins: _value(SHARES, "N|EDGES", "Bin the stratified column, as 5 or 0.5,1,2.") = None,
-    folds: _option(int | None, SHARES, "K", "Also put development rows in K folds.") = None,
-    ra: _value(INPUT, "COL", "The RA column, if its name is unusual.") = None,
-    dec: _value(INPUT, "COL", "The Dec column.") = None,
-    angle_unit: _value(INPUT, "UNIT", "Their unit: deg, rad or hours.") = None,
-    time: _value(INPUT, "COL", "The time column.") = None,
-    time_format: _value(INPUT, "FORMAT", "mjd, jd, bkjd, btjd, jd-2450000, %d/%m/%Y, ...") = None,
-    time_scale: _value(INPUT, "SCALE", "utc, tai, tt, tdb, tcb or tcg.") = None,
-    missing: _values(INPUT, "VALUE", "A value that means unknown.") = None,
-    hdu: _value(INPUT, "NAME", "The table to split in a FITS file.") = None,
-    recipe: _option(Path | None, INPUT, "FILE", "Follow an earlier recipe.toml.") = None,
-    aligned: _value(OUTPUT, "HDU,...", "FITS HDUs to split row for row, or none.") = None,
-    labels_only: _switch(OUTPUT, "--labels-only", "Write no rows, only their sides.") = False,
-    replace: _switch(OUTPUT, "--replace", "Discard an earlier split in DIR.") = False,
-    no_html: _switch(OUTPUT, "--no-html", "Write no report page.") = False,
-    quiet: _switch(OUTPUT, "--quiet", "Print only warnings and errors.") = False,
+    inputs: list[str] = flag.INPUTS,
+    id: list[str] | None = flag.ID,
+    radius: str | None = flag.RADIUS,
+    overlap: bool = flag.OVERLAP,
+    buffer: str | None = flag.BUFFER,
+    cell_order: int | None = flag.CELL_ORDER,
+    trust_id: bool = flag.TRUST_ID,
+    by_digits: bool = flag.BY_DIGITS,
+    report_only: bool = flag.REPORT_ONLY,
+    period: str | None = flag.PERIOD,
+    test_from: str | None = flag.TEST_FROM,
+    validation_from: str | None = flag.VALIDATION_FROM,
+    future: bool = flag.FUTURE,
+    gap: str | None = flag.GAP,
+    time_end: str | None = flag.TIME_END,
+    separate: list[str] | None = flag.SEPARATE,
+    hold_out: list[str] | None = flag.HOLD_OUT,
+    validate_on: list[str] | None = flag.VALIDATE_ON,
+    regime: list[str] | None = flag.REGIME,
+    test: str | None = flag.TEST,
+    validation: str | None = flag.VALIDATION,
+    salt: str | None = flag.SALT,
+    balance: bool = flag.BALANCE,
+    stratify: str | None = flag.STRATIFY,
+    bins: str | None = flag.BINS,
+    folds: int | None = flag.FOLDS,
+    shared: list[str] | None = flag.SHARED,
+    lineage: list[str] | None = flag.LINEAGE,
+    obs_id: str | None = flag.OBS_ID,
+    calibrations: list[str] | None = flag.CALIBRATIONS,
+    purge: list[str] | None = flag.PURGE,
+    together: list[str] | None = flag.TOGETHER,
+    fail_on: list[str] | None = flag.FAIL_ON,
+    cover: list[str] | None = flag.COVER,
+    classes: str | None = flag.CLASSES,
+    ra: str | None = flag.RA,
+    dec: str | None = flag.DEC,
+    angle_unit: str | None = flag.ANGLE_UNIT,
+    time: str | None = flag.TIME,
+    time_format: str | None = flag.TIME_FORMAT,
+    time_scale: str | None = flag.TIME_SCALE,
+    longitude: str | None = flag.LONGITUDE,
+    missing: list[str] | None = flag.MISSING,
+    hdu: str | None = flag.HDU,
+    per_file: bool = flag.PER_FILE,
+    per_row: bool = flag.PER_ROW,
+    recipe: Path | None = flag.RECIPE,
+    out: Path = flag.OUT,
+    aligned: str | None = flag.ALIGNED,
+    labels_only: bool = flag.LABELS_ONLY,
+    copy: bool = flag.COPY,
+    replace: bool = flag.REPLACE,
+    no_html: bool = flag.NO_HTML,
+    quiet: bool = flag.QUIET,
 ) -> None:
-    """Split tables into train, validation and test. Several rules are crossed."""
-    from rich.console import Console
-
-    from astrosplit.cli.console import session
-    from astrosplit.report.terminal import literal, show
+    """Split tables or images into train, validation and test. Several rules are crossed."""
+    from astrosplit.api import split_into
+    from astrosplit.cli.console import check_statuses, conclude, session
+    from astrosplit.cli.recipe_flags import recipe_from
 
     with session(quiet):
-        from astrosplit.api import split_into
-        from astrosplit.cli.rule_flags import rules_from
-        from astrosplit.rules.recipe import Recipe
-
-        rules = rules_from(context.params)
-        given = Recipe(
-            rules,
-            test,
-            validation,
-            salt,
-            missing,
-            balance or None,
-            stratify,
-            bins,
-            buffer,
-            folds,
-            hdu,
-        )
-        report = split_into(
-            out, inputs, given, recipe, labels_only=labels_only, aligned=aligned, replace=replace
-        )
-    console = Console(stderr=quiet)
-    if quiet:
-        for warning in report.warnings:
-            console.print(literal(f"warning: {warning}", "yellow"), soft_wrap=True)
-    else:
-        show(report, console)
-        console.print(literal(f"Written to {out}", "bold"), soft_wrap=True)
+        statuses, given = check_statuses(fail_on), recipe_from(context.params)
+        writing = {
+            "labels_only": labels_only,
+            "aligned": aligned,
+            "copy": copy,
+            "html": not no_html,
+        }
+        report = split_into(out, inputs, given, recipe, replace=replace, **writing)
+    conclude(report, out, statuses, quiet)

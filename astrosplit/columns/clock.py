@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,7 +103,7 @@ def find_clock(table: Table, field: Field, typical: float, scale: str | None) ->
     name, step = plain(field.name), days_in(field.unit)
     clock = stated_clock(field.unit)
     if clock is None and name in _HEADER_TIMES:
-        clock = _header_clock(table, step)
+        clock = header_clock(table.keyword, step)
     if clock is None and "jd" in field.name.lower():
         clock = stated_clock(field.name)
     if clock is None and ("mjd" in name or name in _MJD_NAMES):
@@ -154,9 +155,11 @@ def show_date(mjd: float, unit: str = "s") -> str:
     return text.removesuffix("T00:00:00") if unit == "s" else text.removesuffix(".000000")
 
 
-def _header_clock(table: Table, step: float | None) -> Clock | None:
+def header_clock(lookup: Callable[[str], Any], step: float | None) -> Clock | None:
+    """From a reference time in the header, whose keywords `lookup` gives."""
+
     def number(keyword: str) -> float | None:
-        value = table.keyword(keyword)
+        value = lookup(keyword)
         return value if isinstance(value, int | float) else None
 
     for stem, shift in (("MJDREF", 0.0), ("BJDREF", JD_OF_MJD_0), ("JDREF", JD_OF_MJD_0)):
@@ -164,7 +167,7 @@ def _header_clock(table: Table, step: float | None) -> Clock | None:
         if whole is not None or number(stem) is not None:
             reference = (number(stem) if whole is None else whole) or 0.0
             fraction = 0.0 if whole is None else number(stem + "F") or 0.0
-            header_step = days_in(str(table.keyword("TIMEUNIT") or "")) or step or SECOND
+            header_step = days_in(str(lookup("TIMEUNIT") or "")) or step or SECOND
             origin = reference - shift + fraction + (number("TIMEZERO") or 0.0) * header_step
             name = f"since {stem.removesuffix('REF')} {reference + fraction}"
             return Clock(name, origin, step or header_step, "tdb" if stem == "BJDREF" else "utc")

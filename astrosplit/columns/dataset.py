@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from astrosplit.columns.names import constant_value
-from astrosplit.errors import DataError, MissingColumnError, Remedy, counted
-from astrosplit.formats.in_memory import to_column
-from astrosplit.formats.inputs import expand, open_tables
+from astrosplit.columns.table_choice import Needs, choose_tables
+from astrosplit.errors import DataError, Remedy, counted
 from astrosplit.formats.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
-from astrosplit.kernels.text import Text, offsets_of
+from astrosplit.kernels.text import offsets_of
 from astrosplit.progress import task
 
-# The columns to read from a table. Raises MissingColumnError if the table will not do.
-Needs = Callable[[Table], Sequence[Field]]
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -52,19 +50,32 @@ class Part:
         return int(self.rows.stop - self.rows.start)
 
     def column(self, field: Field) -> Column:
-        if field.name in self.columns:
-            return self.columns[field.name]
-        value = constant_value(self.table, field.name)
-        cell = Column(Text.of([value])) if isinstance(value, str) else to_column([value])
-        assert cell is not None
-        return cell[np.zeros(len(self), np.intp)]
+        self.load([field])
+        if field.name not in self.columns:
+            self.columns[field.name] = self.table.keyword_column(field.name, np.arange(len(self)))
+        return self.columns[field.name]
+
+    def cells(self, field: Field, rows: Array) -> Column:
+        """Some rows of a column, without spelling a keyword out for all."""
+        if field.name in self.columns or _own(self.table, [field]):
+            return self.column(field)[rows]
+        return self.table.keyword_column(field.name, rows)
+
+    def is_constant(self, fields: Sequence[Field]) -> bool:
+        return not (self.table.keywords_vary or _own(self.table, fields))
+
+    def load(self, fields: Sequence[Field]) -> None:
+        """Read, in one pass, those of the table's columns that are not yet in memory."""
+        if names := _own(self.table, [f for f in fields if f.name not in self.columns]):
+            self.columns |= self.table.read(names, lambda size: None)
 
     def refuse(self, field: Field, bad: Array, fault: str, *remedies: Remedy) -> DataError:
         """The error for the cells under the mask `bad`, which quotes the first."""
         rows = np.flatnonzero(bad)
+        file, row = self.table.place(int(rows[0]))
         return DataError(
-            f"{field.name!r} has {fault} in {counted(len(rows), 'row')} of {self.table.name}, "
-            f"first {self.column(field).cell(rows[0])!r} in row {rows[0]} (counting from 0).",
+            f"{field.name!r} has {fault} in {counted(len(rows), 'row')}, first "
+            f"{self.column(field).cell(rows[0])!r} in row {row} (counting from 0) of {file}.",
             *remedies,
             rows=rows + self.rows.start,
         )
@@ -74,21 +85,25 @@ class Dataset:
     """Opens every input and reads the needed columns, in one pass over each."""
 
     def __init__(
-        self, source: Any, needs: Needs, missing: Sequence[str] = (), hdu: str | None = None
+        self,
+        items: list[Any],
+        needs: Needs,
+        missing: Sequence[str] = (),
+        hdu: str | None = None,
+        per_file: bool | None = None,
+        extras: Needs = lambda table: (),
     ) -> None:
-        items = expand(source)
+        """`items` are Paths and tables. `extras` are read along with the needs, to save a pass."""
+        self.items = items
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
         self.notes = Notes()
-        with task("Reading", sum(path.stat().st_size for path in self.paths) or None) as advance:
-            tables, columns = [], []
-            for item in items:
-                table, fields = _first_suitable(open_tables(item, hdu), needs)
+        self._memory: dict[Hashable, Any] = {}
+        columns, tables = [], choose_tables(items, needs, hdu, per_file)
+        with task("Reading", sum(table.size for table in tables) or None) as advance:
+            for table in tables:
                 _check_size(table.rows)
-                own = {field.name for field in table.fields}
-                names = list(dict.fromkeys(field.name for field in fields if field.name in own))
-                columns.append(table.read(names, advance))
-                tables.append(table)
+                columns.append(table.read(_own(table, [*needs(table), *extras(table)]), advance))
         self.starts = offsets_of([table.rows for table in tables])
         self.rows = int(self.starts[-1])
         _check_size(self.rows)
@@ -106,8 +121,32 @@ class Dataset:
         part = self.parts[np.searchsorted(self.starts, row, side="right") - 1]
         return part, int(row - part.rows.start)
 
+    def place(self, row: int) -> tuple[str, int]:
+        """The file that a row is in, and its number there."""
+        part, own = self.locate(row)
+        return part.table.place(own)
+
+    def files(self) -> tuple[list[str], Array]:
+        """The inputs' names, and where the rows of each start, with the total last."""
+        if self.parts[0].table.keywords_vary:
+            return list(map(str, self.paths)), np.arange(self.rows + 1)
+        return [part.table.name for part in self.parts], self.starts
+
+    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """The result of `work`, kept for whoever next asks with this key."""
+        if key not in self._memory:
+            self._memory[key] = work()
+        return self._memory[key]
+
+    def aside(self) -> Dataset:
+        """The same data, for a trial whose notes the report should not get."""
+        twin = copy.copy(self)
+        twin.notes = Notes()
+        return twin
+
     def release(self) -> None:
-        """Free the columns, once the sides are decided."""
+        """Free the columns and what was made of them. They are read again if needed."""
+        self._memory.clear()
         for part in self.parts:
             part.columns.clear()
 
@@ -125,12 +164,7 @@ def _check_size(rows: int) -> None:
         )
 
 
-def _first_suitable(tables: Sequence[Table], needs: Needs) -> tuple[Table, Sequence[Field]]:
-    """The first table that has the needed columns; else the complaint about the widest."""
-    for table in tables:
-        try:
-            return table, needs(table)
-        except MissingColumnError:
-            continue
-    widest = max(tables, key=lambda table: len(table.fields))
-    return widest, needs(widest)
+def _own(table: Table, fields: Sequence[Field]) -> list[str]:
+    """The names that are columns of the table, and not keywords."""
+    own = {field.name for field in table.fields} if fields else ()
+    return list(dict.fromkeys(field.name for field in fields if field.name in own))

@@ -55,7 +55,7 @@ class Keys:
         for i in np.flatnonzero(np.diff(cuts)):
             part = self.data.parts[i]
             own = rows[cuts[i] : cuts[i + 1]] - part.rows.start
-            columns = [part.column(f)[own] for f in require_composite(part.table, self.name)]
+            columns = [part.cells(f, own) for f in require_composite(part.table, self.name)]
             texts.append(_joined([key_text(c).text for c in columns], _sentinels(self.data)))
         return concatenate(texts)
 
@@ -63,11 +63,15 @@ class Keys:
         """A row's value as it is stored, for people."""
         part, own = self.data.locate(row)
         fields = require_composite(part.table, self.name)
-        return "+".join(part.column(field).cell(own) for field in fields)
+        return "+".join(part.cells(field, np.array([own])).cell(0) for field in fields)
 
 
 def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
     """Hash a column or composite. Its values are missing in the tables that lack it."""
+    return data.once((name, salt, role), lambda: _read_keys(data, name, salt, role))
+
+
+def _read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
     keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
     present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
     if not present:
@@ -79,9 +83,11 @@ def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
 
 
 def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> None:
-    columns, sentinels = [part.column(field) for field in fields], _sentinels(keys.data)
+    constant, sentinels = part.is_constant(fields), _sentinels(keys.data)
+    rows = min(len(part), 1) if constant else len(part)
+    columns = [part.cells(f, np.arange(rows)) if constant else part.column(f) for f in fields]
     positions, missing = keys.positions[part.rows], keys.missing[part.rows]
-    rounded = np.zeros((len(fields), len(part)), bool)
+    rounded = np.zeros((len(fields), rows), bool)
 
     def hash_block(block: slice) -> bool:
         cells = [key_text(column[block]) for column in columns]
@@ -93,7 +99,9 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> No
         missing[block] = text.empty
         return is_utf8(text)
 
-    readable = in_parallel(hash_block, blocks(len(part)))
+    readable = in_parallel(hash_block, blocks(rows))
+    if constant:
+        positions[:], missing[:] = positions[:1], missing[:1]
     for field, column, lost in zip(fields, columns, rounded, strict=True):
         if lost.any():
             raise part.refuse(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from astrosplit.errors import ColumnError, MissingColumnError, listing, suggestion
 from astrosplit.formats.table import Field, Table
 
-FILENAME = "filename"
 
-
+@lru_cache(maxsize=65_536)
 def plain(name: str) -> str:
     """A name without letter case, punctuation or a unit in brackets: `R.A. (deg)` is `ra`."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\W*[\[(].*[\])]\s*$", "", name).lower())
@@ -28,7 +28,7 @@ def find_field(table: Table, name: str) -> Field | None:
         )
     if found:
         return found[0]
-    return Field(name) if constant_value(table, name) is not None else None
+    return Field(name) if table.has_keyword(name) else None
 
 
 def require_field(table: Table, name: str) -> Field:
@@ -47,11 +47,6 @@ def find_composite(table: Table, name: str) -> list[Field] | None:
 
 def require_composite(table: Table, name: str) -> list[Field]:
     return find_composite(table, name) or [require_field(table, part) for part in name.split("+")]
-
-
-def constant_value(table: Table, name: str) -> object:
-    """What a name that is no column stands for in every row, or None."""
-    return table.filename if name.lower() == FILENAME else table.keyword(name)
 
 
 def no_such_column(table: Table, name: str) -> MissingColumnError:

@@ -30,6 +30,9 @@ class Positions(NamedTuple):
     ra: Array
     dec: Array
 
+    def completed_by(self, other: Positions | None) -> Positions:
+        return self if other is None else Positions(*np.where(np.isnan(self.dec), other, self))
+
 
 @dataclass(frozen=True)
 class PositionColumns:
@@ -50,6 +53,12 @@ def read_positions(
     data: Dataset, columns: PositionColumns, role: str, *, any_pair: bool = False
 ) -> Positions | None:
     """None if no table has positions. With `any_pair`, the first of several pairs will do."""
+    return data.once((columns, any_pair), lambda: _read_positions(data, columns, role, any_pair))
+
+
+def _read_positions(
+    data: Dataset, columns: PositionColumns, role: str, any_pair: bool
+) -> Positions | None:
     for name in filter(None, (columns.ra, columns.dec)):
         if not any(find_field(part.table, name) for part in data.parts):
             raise no_such_column(data.parts[0].table, name)

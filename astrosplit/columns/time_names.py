@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from astrosplit.columns.angles import amount_text, degrees_in, split_amount
@@ -19,7 +20,7 @@ _USUAL_TIMES = (
 )
 _TIME_KEYWORDS = ("MJD-OBS", "MJD_OBS", "OBSMJD", "EXPSTART", "MJD-BEG")
 _TIME_HINTS = ("jd", "time", "date", "epoc", "night", "year")
-_NIGHTS = ("night", "nite", "day_obs")
+NIGHT_KEYWORDS = ("NIGHT", "NITE", "DAY-OBS", "DAYOBS")
 # East positive. OBS-LONG is left out: DECam writes it west positive, and DESI east.
 _LONGITUDES = ("LONGITUD", "ESO TEL GEOLON", "OBSGEO-L", "SITELONG")
 
@@ -40,8 +41,8 @@ def time_field(table: Table, name: str | None) -> Field:
             f"The time in {table.name} could be any of {listing(f.name for f in found)}.",
             ("Choose one", f"--time {found[0].name}"),
         )
-    if found or (night := night_field(table)):
-        return found[0] if found else night  # type: ignore[return-value]
+    if field := found[0] if found else night_field(table):
+        return field
     likely = [f.name for f in table.fields if any(hint in f.name.lower() for hint in _TIME_HINTS)]
     raise MissingColumnError(
         f"No column in {table.name} has a usual name for a time. "
@@ -52,20 +53,18 @@ def time_field(table: Table, name: str | None) -> Field:
 
 def night_field(table: Table) -> Field | None:
     """A column or keyword that gives the date of each night's evening."""
-    return next(
-        filter(None, (find_field(table, name) for name in (*_NIGHTS, "DAY-OBS", "DAYOBS"))), None
-    )
+    return next(filter(None, (find_field(table, name) for name in NIGHT_KEYWORDS)), None)
 
 
-def header_longitude(table: Table) -> float | None:
+def header_longitude(lookup: Callable[[str], Any]) -> float | None:
     for keyword in _LONGITUDES:
-        amount = split_amount(str(table.keyword(keyword)))
+        amount = split_amount(str(lookup(keyword)))
         if amount and not amount[1] and abs(float(amount[0])) <= 360:
             return parse_longitude(amount[0])
-    x, y = table.keyword("OBSGEO-X"), table.keyword("OBSGEO-Y")
-    if isinstance(x, int | float) and isinstance(y, int | float):
-        return math.degrees(math.atan2(y, x))
-    return None
+    x, y, z = (lookup(f"OBSGEO-{axis}") for axis in "XYZ")
+    placed = all(isinstance(metres, int | float) for metres in (x, y, z))
+    on_the_ground = placed and 6.35e6 < math.hypot(x, y, z) < 6.39e6  # JWST has these too
+    return math.degrees(math.atan2(y, x)) if on_the_ground else None
 
 
 def parse_longitude(value: Any) -> float:

@@ -30,6 +30,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import extremes
 from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks, in_parallel
 
 _CALENDAR = Clock("dates", 0.0)
 _DATE_NAMES = ("night", "nite", "dayobs", "date", "dateobs", "obsdate")
@@ -82,6 +83,12 @@ class Times:
         self.require_origin(purpose)
         return self.clock.to_mjd(self.values)
 
+    def count_periods(self, days: float) -> Array:
+        """The whole periods of so many days between the start of MJD 0 here and each row."""
+        mjd, index = self.mjd("A period"), np.empty(len(self.values))
+        in_parallel(lambda b: np.floor((mjd[b] - self.noon) / days, out=index[b]), blocks(len(mjd)))
+        return index
+
     def require_origin(self, purpose: str) -> None:
         if self.clock.origin is None:
             raise ColumnError(
@@ -104,7 +111,9 @@ class Times:
 
 def read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
     column = part.column(field)
-    longitude = header_longitude(part.table) if options.longitude is None else options.longitude
+    longitude = (
+        header_longitude(part.table.keyword) if options.longitude is None else options.longitude
+    )
     if _holds_dates(column, field, options):
         values, whole = _read_dates(data, part, field, options)
         scale = options.scale or (None if whole else stated_scale(part.table, field))

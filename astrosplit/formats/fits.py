@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.errors import FileError, RequestError, listing
+from astrosplit.errors import MissingColumnError, RequestError, listing
 from astrosplit.formats.fits_columns import FitsColumn, describe_columns
 from astrosplit.formats.fits_copy import append_split, append_whole, read_rows, row_blocks
-from astrosplit.formats.fits_header import Hdu, read_hdus
+from astrosplit.formats.fits_header import Hdu, keyword_name, read_hdus
 from astrosplit.formats.stored import StoredFile, StoredTable
 from astrosplit.formats.table import Column
 from astrosplit.kernels.arrays import Array
@@ -22,10 +22,13 @@ from astrosplit.progress import Advance
 
 def fits_tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
     """The file's tables, or only the one that is `wanted` by name or number."""
-    hdus = read_hdus(file)
+    with file.plain_path.open("rb") as stream:
+        hdus = read_hdus(stream, file.path)
     tables = [hdu for hdu in hdus if hdu.is_table]
     if not tables:
-        raise FileError(f"{file.path} holds no table.", "Give a FITS file with a table extension.")
+        raise MissingColumnError(
+            f"{file.path} holds no table.", ("Make each file one row", "--per-file")
+        )
     chosen = [hdu for hdu in tables if wanted is None or hdu.is_called(wanted)]
     if not chosen:
         raise RequestError(
@@ -44,8 +47,12 @@ class FitsTable(StoredTable):
         self._aligned: list[Hdu] = []
 
     def keyword(self, name: str) -> Any:
-        name = " ".join(name.upper().split()).removeprefix("HIERARCH ")
+        name = keyword_name(name)
         return self.hdu.header.get(name, self.hdus[0].header.get(name))
+
+    @property
+    def keywords(self) -> set[str]:
+        return {*self.hdu.header.keywords, *self.hdus[0].header.keywords}
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         wanted = [(c, self._allocate(c)) for c in self.columns if c.field.name in names]
@@ -58,6 +65,9 @@ class FitsTable(StoredTable):
 
         in_parallel(read_block, row_blocks(self.hdu) if wanted else [])
         return {column.field.name: column.decode(cells) for column, cells in wanted}
+
+    def is_scalar(self, name: str) -> bool:
+        return all(column.stored for column in self.columns if column.field.name == name)
 
     def align(self, aligned: Sequence[str] | None) -> list[str]:
         others = [hdu for hdu in self.hdus if hdu is not self.hdu and hdu.data_bytes]

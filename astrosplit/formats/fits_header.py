@@ -6,15 +6,17 @@ import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
-from astrosplit.formats.stored import StoredFile
+from astrosplit.formats.stored import damaged
 
 BLOCK = 2880
 CARD = 80
 MAX_HEADER_BLOCKS = 10_000
 
 _END = re.compile(rb"(?:.{80})*?END[ \0]{5}", re.DOTALL)
+_NAME = re.compile(r"(.{8}).{72}", re.DOTALL)
 _STRING = re.compile(r" *'((?:[^']|'')*)'")
 _INTEGER = re.compile(r"[+-]?\d+")
 _REAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ED][+-]?\d+)?", re.IGNORECASE)
@@ -27,24 +29,26 @@ class Header:
     raw: bytes
 
     @cached_property
-    def _places(self) -> dict[str, tuple[int, int]]:
-        """Where each keyword's first card, and its value, start."""
-        text, places = self.raw.decode("latin-1"), {}
-        for at in range(len(text) - CARD, -1, -CARD):
-            if text.startswith("=", at + 8):
-                places[text[at : at + 8].rstrip().upper()] = (at, at + 9)
-            elif text.startswith("HIERARCH ", at) and (sign := text.find("=", at, at + CARD)) > 0:
-                places[" ".join(text[at + 9 : sign].upper().split())] = (at, sign + 1)
-        return places
+    def keywords(self) -> dict[str, int]:
+        """Where each keyword's first card starts. HIERARCH keywords lose that prefix."""
+        text = self.raw.upper().decode("latin-1")
+        names = list(map(str.rstrip, _NAME.findall(text)))
+        if "HIERARCH" in names:
+            for i in (i for i, name in enumerate(names) if name == "HIERARCH"):
+                names[i] = " ".join(text[i * CARD + 8 : (i + 1) * CARD].partition("=")[0].split())
+        return dict(zip(reversed(names), range(len(text) - CARD, -1, -CARD), strict=True))
 
     def __contains__(self, keyword: str) -> bool:
-        return keyword in self._places
+        return keyword in self.keywords
 
     def get(self, keyword: str, default: Any = None) -> Any:
-        """A keyword's value; `default` if it is absent or has none."""
-        if keyword not in self._places:
+        """A keyword's value, or the text of one that is malformed; `default` if there is none."""
+        card = self.keywords.get(keyword)
+        if card is None:
             return default
-        card, start = self._places[keyword]
+        reach = CARD if self.raw.startswith(b"HIERARCH", card) else 10
+        if not (start := self.raw.find(b"=", card, card + reach) + 1):
+            return default
         field = self.raw[start : card + CARD].decode(errors="replace")
         if string := _STRING.match(field):
             value, card = string[1].rstrip(), card + CARD
@@ -68,9 +72,10 @@ class Header:
 
     def with_value(self, keyword: str, value: int | str) -> Header:
         """The same with a card's value replaced and its comment kept, if there is such a card."""
-        if keyword not in self._places:
+        if keyword not in self:
             return self
-        at, start = self._places[keyword]
+        at = self.keywords[keyword]
+        start = at + 9
         old = self.raw[start : at + CARD].decode("latin-1")
         quoted = _STRING.match(old)
         slash = old.find("/", quoted.end() if quoted else 0)
@@ -129,36 +134,42 @@ class Hdu:
         return name.strip().upper() in (str(self.index), self.name.upper())
 
 
+def keyword_name(name: str) -> str:
+    """A keyword as typed, in the spelling of `Header.keywords`."""
+    return " ".join(name.upper().split()).removeprefix("HIERARCH ")
+
+
 def padded(size: int) -> int:
     return -(-size // BLOCK) * BLOCK
 
 
-def read_hdus(file: StoredFile) -> list[Hdu]:
+def read_hdus(stream: IO[bytes], path: Path) -> list[Hdu]:
+    """Reads only forwards, and skips the data, so a compressed stream will do."""
     hdus: list[Hdu] = []
-    start = 0
-    while not hdus or file.read(start, 8).tobytes() == b"XTENSION":
+    while (block := stream.read(BLOCK)).startswith(b"XTENSION") or not hdus:
         try:
-            hdu = _describe(len(hdus), _read_header(file, start), start)
+            hdu = _describe(len(hdus), _read_header(stream, block), hdus[-1].end if hdus else 0)
         except ValueError as error:
-            raise file.damaged(f"in the header of HDU {len(hdus)}, {error}") from error
-        if (needed := hdu.data_start + hdu.data_bytes) > file.size:
-            raise file.damaged(f"HDU {hdu.index} needs {needed:,} bytes, and it has {file.size:,}")
+            raise damaged(path, f"in the header of HDU {len(hdus)}, {error}") from error
+        if hdu.data_bytes:
+            stream.seek(min(hdu.data_start + hdu.data_bytes - 1, 2**42))
+            if not stream.read(1 + hdu.end - hdu.data_start - hdu.data_bytes):
+                raise damaged(
+                    path, f"it ends within the {hdu.data_bytes:,} bytes of HDU {hdu.index}"
+                )
         hdus.append(hdu)
-        start = hdu.end
     return hdus
 
 
-def _read_header(file: StoredFile, start: int) -> Header:
-    raw, step = bytearray(), 16 * BLOCK
-    while len(raw) < MAX_HEADER_BLOCKS * BLOCK:
-        more = file.read(start + len(raw), step).tobytes()
-        end = _END.match(more)
-        if end and padded(end.end()) <= len(more):
-            return Header(bytes(raw) + more[: padded(end.end())])
-        if len(more) < step:
-            raise ValueError("the file ends early")
-        raw += more
-    raise ValueError(f"there is no END card in {MAX_HEADER_BLOCKS:,} blocks")
+def _read_header(stream: IO[bytes], block: bytes) -> Header:
+    blocks = [block]
+    while len(block) == BLOCK and not (b"END" in block and _END.match(block)):
+        if len(blocks) == MAX_HEADER_BLOCKS:
+            raise ValueError(f"there is no END card in {MAX_HEADER_BLOCKS:,} blocks")
+        blocks.append(block := stream.read(BLOCK))
+    if len(block) < BLOCK:
+        raise ValueError("the file ends early")
+    return Header(b"".join(blocks))
 
 
 def _describe(index: int, header: Header, start: int) -> Hdu:

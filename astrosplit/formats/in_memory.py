@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from astrosplit.errors import ColumnError, OutputError, RequestError
 from astrosplit.formats.arrow import from_arrow, to_arrow
-from astrosplit.formats.table import Column, Field, Table
+from astrosplit.formats.table import Column, Field, RowTable, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.progress import Advance
@@ -99,7 +99,7 @@ def _from_objects(cells: Array, null: Array | None) -> Column | None:
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass  # such as integers past 64 bits: each cell's text will do
     if any(
-        isinstance(cell, list | tuple | dict | set) or getattr(cell, 'ndim', 0) for cell in cells
+        isinstance(cell, list | tuple | dict | set) or getattr(cell, "ndim", 0) for cell in cells
     ):
         return None
     absent = pd.isna(cells) | np.fromiter((c is np.ma.masked for c in cells), bool, len(cells))
@@ -117,7 +117,7 @@ def _cell_text(cell: Any) -> str | bytes:
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-class _InMemory(Table):
+class _InMemory(RowTable):
     """Its sides are written as Parquet, which holds every type exactly."""
 
     name = "the table"
@@ -144,6 +144,10 @@ class _InMemory(Table):
 
     def take(self, mask: Array) -> Any:
         return self.table[mask]
+
+    def is_scalar(self, name: str) -> bool:
+        own = any(field.name == name for field in self.fields)
+        return not own or to_column(self.cells(name)[:10]) is not None
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         columns = {}
@@ -176,6 +180,10 @@ class _AstropyTable(_InMemory):
     def keyword(self, name: str) -> Any:
         value = self.table.meta.get(name, self.table.meta.get(name.upper()))
         return value if isinstance(value, str | int | float) else None
+
+    @property
+    def keywords(self) -> list[str]:
+        return [str(name).upper() for name in self.table.meta]
 
     def save(self, rows: Any, path: Path) -> None:
         rows.write(path, format="parquet")

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit.errors import FileError, RequestError
-from astrosplit.formats.stored import COMPRESSIONS, StoredFile
+from astrosplit.formats.stored import COMPRESSIONS, StoredFile, unreadable
 from astrosplit.formats.table import Table
 
 OWN_FOLDER = ".astrosplit"  # marks an output folder
-_TABLE_SUFFIXES = {".fits", ".fit", ".fts", ".parquet", ".parq", ".pq", ".csv", ".tsv"}
+_TABLE_SUFFIXES = {".fits", ".fit", ".fts", ".fz", ".parquet", ".parq", ".pq", ".csv", ".tsv"}
 
 
-def expand(source: Any) -> list[Any]:
+def expand(source: Any, *, repeats: bool = False) -> list[Any]:
     """Each file as a Path, and each table in memory as it is."""
     items = source if isinstance(source, list | tuple) else [source]
     if not items:
@@ -24,11 +24,11 @@ def expand(source: Any) -> list[Any]:
     found: list[Any] = []
     for item in items:
         found += _files(Path(item).expanduser()) if isinstance(item, str | os.PathLike) else [item]
-    seen: set[Path] = set()
-    for path in (item for item in found if isinstance(item, Path)):
-        if (real := path.resolve()) in seen:
+    seen: set[str] = set()
+    for path in (item for item in found if isinstance(item, Path) and not repeats):
+        if (full := os.path.abspath(path)) in seen:
             raise RequestError(f"{path} is among the inputs twice.", "Name each file once.")
-        seen.add(real)
+        seen.add(full)
     return found
 
 
@@ -49,9 +49,7 @@ def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
         file = StoredFile(item)
         magic = file.read(0, 9).tobytes()
     except OSError as error:
-        raise FileError(
-            f"{item} cannot be read: {error.strerror}.", "Check the path and its permissions."
-        ) from error
+        raise unreadable(item, error) from error
     if magic == b"SIMPLE  =":
         from astrosplit.formats.fits import fits_tables
 
@@ -89,7 +87,7 @@ def _files(path: Path) -> list[Path]:
 def _tables_under(folder: Path) -> list[Path]:
     """Without hidden files and earlier output folders."""
     found = []
-    for entry in sorted(folder.iterdir()):
+    for entry in map(folder.joinpath, sorted(os.listdir(folder))):
         if entry.name.startswith((".", "_")):
             continue
         if entry.is_dir() and not (entry / OWN_FOLDER).exists():

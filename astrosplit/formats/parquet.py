@@ -42,6 +42,9 @@ class ParquetTable(StoredTable):
         advance(self.file.size)
         return columns
 
+    def is_scalar(self, name: str) -> bool:
+        return not any(pa.types.is_nested(f.type) for f in self.schema if f.name == name)
+
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         with ExitStack() as stack:
             options = self._writer_options()

@@ -8,14 +8,16 @@ import shutil
 import tempfile
 import weakref
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from astrosplit.errors import FileError
-from astrosplit.formats.table import BLOCK_BYTES, Table
+from astrosplit.formats.table import BLOCK_BYTES, RowTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import Advance
@@ -31,7 +33,7 @@ class StoredFile:
         self._stamp = self._current_stamp()
         with path.open("rb") as stream:
             magic = stream.read(3)
-        self.compression = next((s for s, m in COMPRESSIONS.items() if magic.startswith(m)), "")
+        self.compression = _compression(magic)
         if self.compression:
             self._unpack()
         self.size = self.plain_path.stat().st_size
@@ -56,9 +58,7 @@ class StoredFile:
             raise self._changed()
 
     def damaged(self, cause: object) -> FileError:
-        return FileError(
-            f"{self.path} is truncated or damaged: {cause}.", "Download or export it again."
-        )
+        return damaged(self.path, cause)
 
     def _changed(self) -> FileError:
         return FileError(
@@ -85,11 +85,11 @@ class StoredFile:
             raise self.damaged(error) from error
 
 
-class StoredTable(Table):
+class StoredTable(RowTable):
     """A table in a file. Its sides are compressed as the file was."""
 
     def __init__(self, file: StoredFile, usual_suffix: str) -> None:
-        self.file = file
+        self.file, self.size = file, file.size
         self.name, self.filename = str(file.path), file.path.name
         self.suffix = file.suffix or usual_suffix + file.compression
 
@@ -124,6 +124,32 @@ class StoredTable(Table):
         unpacked.unlink()
 
 
+def damaged(path: Path, cause: object) -> FileError:
+    return FileError(f"{path} is truncated or damaged: {cause}.", "Download or export it again.")
+
+
+def unreadable(path: Path, error: OSError) -> FileError:
+    return FileError(
+        f"{path} cannot be read: {error.strerror}.", "Check the path and its permissions."
+    )
+
+
+@contextmanager
+def streamed(path: Path) -> Iterator[Any]:
+    """The file's content, unpacked as it is read."""
+    try:
+        with path.open("rb") as stream:
+            if not (compression := _compression(stream.peek(3))):
+                yield stream
+                return
+        with _open(path, "rb", compression) as stream:
+            yield stream
+    except (OSError, EOFError, isal_zlib.error) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise unreadable(path, error) from error
+        raise damaged(path, error) from error
+
+
 def write_at(path: Path, start: int, data: Any) -> None:
     """Write into an existing file. Threads may write different parts at once."""
     with path.open("r+b") as stream:
@@ -131,11 +157,13 @@ def write_at(path: Path, start: int, data: Any) -> None:
         stream.write(data)
 
 
+def _compression(magic: bytes) -> str:
+    return next((suffix for suffix, start in COMPRESSIONS.items() if magic.startswith(start)), "")
+
+
 def _open(path: Path, mode: str, compression: str) -> Any:
     if compression == ".bz2":
         return bz2.open(path, mode)
-    from isal import igzip
-
     return igzip.IGzipFile(str(path), mode, mtime=0)  # no date: the same rows give the same bytes
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
 
 from astrosplit.errors import ColumnError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.progress import Advance
 
+FILENAME = "filename"
 BLOCK_BYTES = 2**22  # how much of a file a thread handles at once
 
 
@@ -41,26 +44,23 @@ class Column:
     def cell(self, row: SupportsIndex) -> str:
         """A cell as it is stored, for people."""
         if isinstance(self.values, Text):
-            return self.values.item(row.__index__()).strip("\0 ")[:80]
+            return self.values.item(row.__index__()).strip("\0 ")[:1000]
         return str(self.values[row.__index__()])
 
 
 class Table(ABC):
-    """A table whose columns can be read, and whose rows can be dealt out unaltered."""
+    """A table whose columns can be read."""
 
     name: str
     filename: str | None = None
-    suffix: str  # of the files that `write` makes
     fields: Sequence[Field]
+    keywords_vary = False  # from row to row
+    size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
 
     @abstractmethod
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         """The named columns, in one pass. `advance` takes the bytes of the file passed."""
-
-    @abstractmethod
-    def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
-        """Write the rows of each side that has a path. `advance` takes the rows passed."""
 
     @abstractmethod
     def take(self, mask: Array) -> Any:
@@ -70,12 +70,42 @@ class Table(ABC):
         """A value from the file's header, or None."""
         return None
 
-    def align(self, aligned: Sequence[str] | None) -> list[str]:
-        """Choose the file's other parts that are split with the rows. Returns those left whole."""
-        return []
+    @property
+    def keywords(self) -> Collection[str]:
+        return ()
+
+    def has_keyword(self, name: str) -> bool:
+        return (self.filename if name.lower() == FILENAME else self.keyword(name)) is not None
+
+    def keyword_column(self, name: str, rows: Array) -> Column:
+        """What a keyword, or `filename`, is in these rows."""
+        value = self.filename if name.lower() == FILENAME else self.keyword(name)
+        return Column(Text.of([str(value)]))[np.zeros(len(rows), np.intp)]
+
+    def is_scalar(self, name: str) -> bool:
+        """False if this column is known not to hold one plain value a row."""
+        return True
+
+    def place(self, row: int) -> tuple[str, int]:
+        """The file that a row is in, and its number there."""
+        return self.name, row
 
     def not_scalar(self, name: str, holds: object) -> ColumnError:
         return ColumnError(
             f"Column {name!r} of {self.name} does not hold one number or text a row ({holds}).",
             "Name a column that does.",
         )
+
+
+class RowTable(Table):
+    """A table whose rows can be dealt out to files, unaltered."""
+
+    suffix: str  # of those files
+
+    @abstractmethod
+    def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        """Write the rows of each side that has a path. `advance` takes the rows passed."""
+
+    def align(self, aligned: Sequence[str] | None) -> list[str]:
+        """Choose the file's other parts that are split with the rows. Returns those left whole."""
+        return []

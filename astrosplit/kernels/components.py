@@ -13,12 +13,11 @@ import numpy as np
 from astrosplit.kernels.arrays import Array, Index, readonly
 from astrosplit.kernels.jit import kernel, step
 
+Labeling = tuple[Array, int]  # each row's label, -1 for none, and the number of labels
 
-def merge_labelings(labelings: Sequence[tuple[Array, int]]) -> tuple[Array, int]:
-    """Group the rows that share a label in any labeling, directly or through a chain.
 
-    A labeling is each row's label (-1 for none) and the number of labels. So is the result.
-    """
+def merge_labelings(labelings: Sequence[Labeling]) -> Labeling:
+    """Group the rows that share a label in any labeling, directly or through a chain."""
     if len(labelings) == 1:
         return labelings[0]
     parent = np.arange(sum(count for _, count in labelings), dtype=np.int32)
@@ -29,6 +28,13 @@ def merge_labelings(labelings: Sequence[tuple[Array, int]]) -> tuple[Array, int]
         first_node += count
     count = number_components(parent)
     return np.append(parent, np.int32(-1))[nodes], count
+
+
+def connect(count: int, first: Array, second: Array) -> tuple[Array, int]:
+    """The component of each of `count` nodes, given the ends of the edges, and their number."""
+    parent = np.arange(count, dtype=np.int32)
+    _attach(parent, np.array(first, np.int32), readonly(second, np.int32), 0)
+    return parent, number_components(parent)
 
 
 @step

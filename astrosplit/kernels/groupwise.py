@@ -74,6 +74,19 @@ def extremes(values: Array) -> tuple[float, float]:
     return float(np.fmin.reduce(ends, axis=None)), float(np.fmax.reduce(ends, axis=None))
 
 
+def range_per_side(values: Array, sides: Array, count: int) -> Array:
+    """The least and greatest value on each side, leaving out NaN; infinities if there is none."""
+    values, sides = readonly(values, np.float64), readonly(sides, np.uint8)
+
+    def measure(part: slice) -> Array:
+        ranges = np.tile([np.inf, -np.inf], (count, 1))
+        _widen(values[part], sides[part], ranges)
+        return ranges
+
+    found = np.array(in_parallel(measure, bands(len(values))))
+    return np.column_stack([found[:, :, 0].min(axis=0), found[:, :, 1].max(axis=0)])
+
+
 def majority(keys: Array) -> Array | None:
     """A mask of the rows that share one key, if they are over half of all rows."""
     # Such a key wins the vote in at least one band.
@@ -118,6 +131,15 @@ def _count_each(keys: Array, wanted: Array, counts: Array) -> None:
             for i in range(len(stretch)):
                 count += stretch[i] == key
             counts[k] += count
+
+
+@kernel
+def _widen(values: Array, sides: Array, ranges: Array) -> None:
+    for i in range(len(values)):
+        if values[i] < ranges[sides[i], 0]:
+            ranges[sides[i], 0] = values[i]
+        if values[i] > ranges[sides[i], 1]:
+            ranges[sides[i], 1] = values[i]
 
 
 @kernel

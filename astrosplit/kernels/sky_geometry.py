@@ -20,6 +20,28 @@ DEEPEST_CUT = 4 * 1_100
 FEW_PAIRS = 32  # trying this many is cheaper than bounding them
 
 
+def unit_vectors(ra: Array, dec: Array) -> Array:
+    """x, y and z along the first axis."""
+    lon, lat = np.radians(ra), np.radians(dec)
+    return np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def nearest_separations(points: Array, others: Array) -> Array:
+    """From each of a few unit vectors to the nearest of the others, by trying all."""
+    points, chords = readonly(points), np.full(points.shape[1], np.inf)
+    _shorten(points[0], points[1], points[2], readonly(others), chords)
+    return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(chords) / 2, 1)))
+
+
+@kernel
+def _shorten(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None:
+    for j in range(others.shape[1]):
+        a, b, c = others[0, j], others[1, j], others[2, j]
+        for i in range(len(chords)):
+            chord = (x[i] - a) ** 2 + (y[i] - b) ** 2 + (z[i] - c) ** 2
+            chords[i] = chord if chord < chords[i] else chords[i]
+
+
 def farthest_from_first(ra: Array, dec: Array, groups: Array, count: int) -> Array:
     """For each group, the greatest separation of a row from its first row that has a position."""
     state = np.zeros((count, 3))

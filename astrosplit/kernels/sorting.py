@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
-from astrosplit.kernels.groupwise import histogram, look_up
+from astrosplit.kernels.groupwise import extremes, histogram, look_up
 from astrosplit.kernels.jit import kernel, step
-from astrosplit.kernels.threads import bands, in_parallel
+from astrosplit.kernels.threads import bands, blocks, in_parallel
 
 
 class Runs(NamedTuple):
@@ -83,6 +83,19 @@ def factorize_range(values: Array, size: int) -> tuple[Array, Array]:
     ranks = np.full(size + 1, -1, np.int32)
     ranks[distinct] = np.arange(len(distinct))
     return look_up(ranks, values), distinct
+
+
+def factorize_whole_floats(values: Array) -> tuple[Array, Array]:
+    """As `factorize`, for whole numbers held as floats, where NaN is missing."""
+    first, last = np.nan_to_num(extremes(values))
+    whole = np.empty(len(values), np.int64 if last - first >= 2**31 else np.int32)
+
+    def from_first(block: slice) -> None:
+        whole[block] = np.fmax(values[block] - first, -1)
+
+    in_parallel(from_first, blocks(len(values)))
+    codes, distinct = factorize_range(whole, int(last - first) + 1)
+    return codes, distinct + int(first)
 
 
 def _sort_in_parallel(values: Array, parts: list[slice]) -> None:

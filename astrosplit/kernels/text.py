@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Text:
         return self[row : row + 1].content.tobytes().decode(errors="replace")
 
     def tolist(self) -> list[str]:
-        return [self.item(row) for row in range(len(self))]
+        raw, ends = self.content.tobytes(), (self.offsets - self.offsets[0]).tolist()
+        return [raw[start:stop].decode(errors="replace") for start, stop in pairwise(ends)]
 
     @property
     def content(self) -> Array:

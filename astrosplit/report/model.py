@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+from astrosplit.auditing.coverage import Coverage, Neighbours
+from astrosplit.auditing.examination import Sample
+from astrosplit.auditing.leaks import Leaks
+from astrosplit.auditing.statuses import Dependency
+from astrosplit.kernels.arrays import Array
 
 REPORT_FORMAT = 1
 
@@ -38,16 +44,11 @@ class GridCell:
     rows: int
 
 
-@dataclass(frozen=True)
-class Leaks:
-    """`test_rows` have a source that also has a development row. None if no rule links sources."""
-
-    test_rows: int | None
-    test_sources: int | None
-
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Report:
+    verdict: str
+    leaked: bool
+    audit: bool
     inputs: list[dict[str, Any]]
     rows: int
     groups: int | None
@@ -60,18 +61,36 @@ class Report:
     grid: list[GridCell]
     classes: dict[str, dict[str, int]]
     leaks: Leaks
+    dependencies: list[Dependency]
+    coverage: list[Coverage]
+    neighbours: Neighbours | None
     findings: list[str]
     warnings: list[str]
     not_checked: list[str]
     digest: str
-    dependencies: list[Any] = field(default_factory=list)
+    offending: dict[str, Array]  # all leaking rows, counted through all inputs; not in the JSON
+    sample: Sample  # nor is this
     format: int = REPORT_FORMAT
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = asdict(replace(self, offending={}))
+        return {
+            name: value for name, value in stored.items() if name not in ("offending", "sample")
+        }
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"
+
+    def to_html(self) -> str:
+        """One page that needs no other file."""
+        from astrosplit.report.page import render
+
+        return render(self)
+
+    def _repr_html_(self) -> str:
+        from astrosplit.report.page import render
+
+        return render(self, whole_page=False)
 
     def __repr__(self) -> str:
         from astrosplit.report.terminal import as_text

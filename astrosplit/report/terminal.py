@@ -11,7 +11,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from astrosplit.errors import counted
+from astrosplit.auditing.leaks import ALWAYS_TOLD
+from astrosplit.auditing.statuses import UNIVERSAL
+from astrosplit.errors import counted, listing
+from astrosplit.report.wording import coverage_sentences, price
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
@@ -39,8 +42,8 @@ def _summary(report: Report) -> Iterator[RenderableType]:
     inputs = report.inputs
     source = inputs[0]["name"] if len(inputs) == 1 else counted(len(inputs), "input")
     headline = f"{counted(report.rows, 'row')} from {source}"
-    if report.groups is not None and report.keys is not None:
-        headline += f": {counted(report.groups, 'group')}, {counted(report.keys, 'key')}"
+    headline += "" if report.groups is None else f": {counted(report.groups, 'group')}"
+    headline += "" if report.keys is None else f", {counted(report.keys, 'key')}"
     yield literal(headline, "bold")
     for rule in report.rules:
         count = "" if rule.groups in (None, report.groups) else f" ({rule.groups:,})"
@@ -54,34 +57,67 @@ def _summary(report: Report) -> Iterator[RenderableType]:
         yield from (_table([*rules, "gives", "rows"], cells, len(rules) + 1), "")
     if report.classes:
         yield from (_classes(report), "")
+    if report.dependencies:
+        yield from _dependencies(report)
 
     if report.excluded:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in report.excluded.items())
         yield literal(f"Rows excluded: {reasons}.")
-    if report.leaks.test_rows == 0:
-        yield literal("No test row has a source, as linked above, with a development row.", "green")
+    yield from map(literal, coverage_sentences(report))
     yield from map(literal, report.findings[:_MOST_LINES])
     for warning in report.warnings[:_MOST_LINES]:
         yield literal(f"warning: {warning}", "yellow")
     yield literal("Not checked:", "dim")
     for item in report.not_checked[:_MOST_LINES]:
         yield literal(f"  - {item}", "dim")
+    yield literal(report.verdict, "bold red" if report.leaked else "bold")
+    for kind in [kind for kind, rows in report.leaks.kinds.items() if rows and kind in ALWAYS_TOLD]:
+        for example in [e for e in report.leaks.examples if e["kind"] == kind][:5]:
+            yield literal(f"  {kind}: row {example['row']} of {example['file']}")
+
+
+def _dependencies(report: Report) -> Iterator[RenderableType]:
+    """Those on all sides alike take one line. The remedies of the first are spelt out."""
+    universal = [d.name for d in report.dependencies if d.status == UNIVERSAL]
+    lines = [
+        [
+            d.name,
+            d.kind + " (proxy)" * d.proxy,
+            d.status,
+            f"{d.values:,}",
+            f"{d.test_rows_exposed:,}",
+        ]
+        for d in report.dependencies
+        if d.status != UNIVERSAL
+    ]
+    if lines:
+        yield _table(["dependency", "kind", "status", "values", "test rows exposed"], lines, 3)
+    if universal:
+        yield literal(f"  universal, so beyond any split of these data: {listing(universal)}")
+    for first in [d for d in report.dependencies if d.remedies][:1]:
+        yield literal(f"\n{first.name}: {first.example}. {first.meaning}")
+        for remedy in first.remedies:
+            yield literal(f"  --{remedy.kind}: {price(remedy)}")
+            if remedy.rows:
+                yield literal(f"    {remedy.command}", "dim")
+    yield ""
 
 
 def _sides(report: Report) -> Table:
+    asked = ["asked"] if report.sides["test"].asked_share else []
     lines = [
         [
             name,
             f"{side.rows:,}",
             _percent(side.row_share),
-            _percent(side.asked_share),
+            *([_percent(side.asked_share)] if asked else []),
             *([] if side.groups is None else [f"{side.groups:,}", _percent(side.group_share)]),
         ]
         for name, side in report.sides.items()
         if side.rows
     ]
     groups = [f"{report.group_noun}s", "share"] if report.group_noun else []
-    return _table(["side", "rows", "share", "asked", *groups], lines, 1)
+    return _table(["side", "rows", "share", *asked, *groups], lines, 1)
 
 
 def _classes(report: Report) -> Table:

@@ -12,11 +12,13 @@ import numpy as np
 from astrosplit.columns.angles import amount_text, split_amount
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
+from astrosplit.columns.observations import END, START
 from astrosplit.columns.time_names import parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, note_times, read_times
 from astrosplit.errors import RequestError
 from astrosplit.formats.in_memory import is_instance
 from astrosplit.formats.table import Field, Table
+from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, Shares
 from astrosplit.rules.timeline import Timeline
 from astrosplit.rules.verdict import Verdict
@@ -107,15 +109,24 @@ class Cut:
         return self.validation_from is not None
 
     def needs(self, table: Table) -> list[Field]:
-        ends = [require_field(table, self.time_end)] if self.time_end else []
-        return [time_field(table, self.column), *ends]
+        """A whole file lasts until its end, which counts without being asked."""
+        start = time_field(table, self.column)
+        end = self.time_end or (END if start.name == START and not self.descending else None)
+        return [
+            start,
+            *(
+                [require_field(table, end)]
+                if end and (table.keywords_vary or self.time_end)
+                else []
+            ),
+        ]
 
     def timeline(self, data: Dataset) -> Timeline:
         options = TimeOptions(self.time_format, self.time_scale, self.longitude)
         read = [[read_times(data, p, f, options) for f in self.needs(p.table)] for p in data]
         starts = [times[0] for times in read]
         note_times(data, starts)
-        return Timeline(starts, [times[1] for times in read if self.time_end], self.descending)
+        return Timeline(starts, [times[1] for times in read if times[1:]], self.descending)
 
     def resolved(self, timeline: Timeline, shares: Shares) -> Cut:
         """The same with the dates that `future` stands for, so that they never move."""
@@ -142,6 +153,11 @@ class Cut:
                 raise timeline.empty_side(side, edges, self.gap)
         data.notes.findings += timeline.describe(edges)
         return Verdict(self.description, codes, self.has_validation)
+
+
+def time_cut(inspection: Inspection) -> Cut:
+    """A cut, as yet nowhere, on the time that the report reads."""
+    return Cut(inspection.time, **{name: getattr(inspection, name) for name in TIME_SETTINGS})
 
 
 def as_text(value: Any) -> str | None:

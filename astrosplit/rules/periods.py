@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,17 +11,17 @@ from astrosplit.columns.angles import amount_text
 from astrosplit.columns.clock import MJD_OF_1970, SECOND, parse_duration, show_date
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.keys import salt_prefix
+from astrosplit.columns.names import find_field, require_field
+from astrosplit.columns.observations import END, START
 from astrosplit.columns.time_names import night_field, parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, Times, note_times, read_nights, read_times
-from astrosplit.errors import ColumnError, RequestError
+from astrosplit.errors import ColumnError, RequestError, counted
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
-from astrosplit.kernels.groupwise import extremes, look_up
+from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.md5 import md5_positions
-from astrosplit.kernels.sorting import factorize_range
+from astrosplit.kernels.sorting import factorize_range, factorize_whole_floats
 from astrosplit.kernels.text import Text
-from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.rules.grouping import Grouping
 
 _CALENDAR = {"night": "D", "week": "D", "month": "M", "year": "Y"}
@@ -93,16 +93,9 @@ class Periods:
     def group(self, data: Dataset, salt: str | None) -> Grouping:
         times = [self._read(data, part) for part in data]
         note_times(data, times)
-        index = stacked([self._count_periods(own) for own in times])
-        first, last = np.nan_to_num(extremes(index))
-        whole = np.empty(len(index), np.int64 if last - first >= 2**31 else np.int32)
-
-        def from_first(block: slice) -> None:
-            whole[block] = np.fmax(index[block] - first, -1)  # NaN gives -1
-
-        in_parallel(from_first, blocks(len(index)))
-        labels, distinct = factorize_range(whole, int(last - first) + 1)
-        distinct = distinct + int(first)
+        index = stacked([own.count_periods(self._days) for own in times])
+        ends = self._ends_of_files(data, times[0], index)
+        labels, distinct = factorize_whole_floats(index if ends is None else np.append(index, ends))
         if self.length in _CALENDAR:
             days = distinct - (distinct - _A_MONDAY) % 7 if self.length == "week" else distinct
             dates = (days - MJD_OF_1970).astype("M8[D]").astype(f"M8[{_CALENDAR[self.length]}]")
@@ -113,6 +106,16 @@ class Periods:
         else:
             names, prefix = integer_text(distinct), f"{round(self._days / SECOND, 3):.15g}s"
 
+        if ends is not None:
+            labels, last = labels[: data.rows], labels[data.rows :]
+            if spanning := np.count_nonzero(labels != last):
+                data.notes.warn(
+                    f"No one {self._noun} holds {counted(spanning, 'file')}, left with no key. "
+                    "--per-row splits the rows inside."
+                )
+            labels, kept = factorize_range(np.where(labels == last, labels, -1), len(names))
+            names, distinct = names[kept], distinct if self.length in _CALENDAR else distinct[kept]
+
         def describe(row: int) -> str:
             if self.length in _CALENDAR:
                 return f"the {self.length} of {names.item(labels[row])}"
@@ -120,6 +123,19 @@ class Periods:
 
         positions = md5_positions(names, salt_prefix(salt) + f"{prefix}:".encode())
         return Grouping((labels, positions), self._noun, describe)
+
+    def _ends_of_files(self, data: Dataset, times: Times, index: Array) -> Array | None:
+        """Where rows are whole files, the count of periods at the end of each."""
+        part = times.part
+        if not (part.table.keywords_vary and self.time is None and find_field(part.table, END)):
+            return None
+        options = TimeOptions(longitude=self.longitude)
+        start, end = (
+            read_times(data, part, require_field(part.table, n), options) for n in (START, END)
+        )
+        if times.whole_dates:
+            end = replace(times, values=times.values + np.floor(end.values - start.values))
+        return np.fmax(index, end.count_periods(self._days))
 
     def _read(self, data: Dataset, part: Part) -> Times:
         time, *nights = self.needs(part.table)
@@ -138,10 +154,3 @@ class Periods:
                 ("or name a column of nights", "--separate COLUMN"),
             )
         return times
-
-    def _count_periods(self, times: Times) -> Array:
-        """Whole periods, or for the calendar whole days, since the start of MJD 0 there."""
-        mjd, noon, days = times.mjd("A period"), times.noon, self._days
-        index = np.empty(len(mjd))
-        in_parallel(lambda b: np.floor((mjd[b] - noon) / days, out=index[b]), blocks(len(mjd)))
-        return index

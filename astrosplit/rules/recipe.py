@@ -13,6 +13,8 @@ from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.errors import Remedy, RequestError
 from astrosplit.formats.table import Field, Table
+from astrosplit.provenance.dependencies import dependency_fields
+from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection, as_tuple
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods
@@ -25,6 +27,7 @@ RULES = {rule.kind: rule for rule in (Sources, Periods, Categories, Holdout, Cut
 DEFAULT_TEST = "0.2"
 MOST_RULES = 6
 MOST_FOLDS = 1_000
+_NOTHING_ASKED = Inspection()
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,11 @@ class Recipe:
     bins: Any = None
     buffer: Any = None
     folds: int | None = None
+    purge: Any = ()
+    together: Any = ()
     hdu: Any = None
+    per_file: bool | None = None
+    report: Inspection = _NOTHING_ASKED
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -52,6 +59,8 @@ class Recipe:
                 )
         for name in ("test", "validation"):
             self._normalise(name, lambda value, name=name: show_share(parse_share(value, name)))
+        for name in ("purge", "together"):
+            object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
         self._normalise("salt", str)
         self._normalise("hdu", str)
         self._normalise("missing", _as_texts)
@@ -74,7 +83,7 @@ class Recipe:
     @property
     def uses_shares(self) -> bool:
         """False if names and dates alone decide the sides."""
-        return any(
+        return bool(self.together) or any(
             not isinstance(r, Cut | Holdout) or getattr(r, "future", 0) for r in self.deciding
         )
 
@@ -87,8 +96,27 @@ class Recipe:
         unused = self.buffer in (None, "0") or parse_angle(self.buffer, "buffer") == 0
         return 0.0 if unused else parse_radius(self.buffer, "buffer")
 
+    @property
+    def acted_on(self) -> list[str]:
+        """The dependencies that are separated, purged or kept together."""
+        separated = [rule.column for rule in self.rules if isinstance(rule, Categories)]
+        return [*separated, *self.purge, *self.together]
+
+    @property
+    def inspection(self) -> Inspection:
+        """What the report looks at. It reads times as the first rule on time does."""
+        report = self.report
+        for rule in self.rules:
+            if isinstance(rule, Periods) or (isinstance(rule, Cut) and rule.longitude is not None):
+                time = rule.time if isinstance(rule, Periods) else rule.column
+                own = Inspection(time=time, **{name: getattr(rule, name) for name in TIME_SETTINGS})
+                return replace(own, **settings(report))
+        return report
+
     def needs(self, table: Table) -> list[Field]:
-        needed = [field for rule in self.rules for field in rule.needs(table)]
+        needed = [f for r in self.rules if not isinstance(r, Categories) for f in r.needs(table)]
+        for name in self.acted_on:
+            needed += dependency_fields(table, name, self.inspection)
         if self.buffer_deg and self.sources:
             if not (positions := self.sources.position_columns.fields(table)):
                 raise no_position(table)
@@ -102,7 +130,7 @@ class Recipe:
         named = any(getattr(rule, "has_validation", False) for rule in self.rules)
         # With a named validation side, a source must still be on one side only.
         hashed = any(isinstance(rule, Sources | Periods | Categories) for rule in self.deciding)
-        default = test if named and hashed else "0"
+        default = test if named and (hashed or self.together) else "0"
         recipe = replace(self, test=test, validation=self.validation or default)
         if recipe.shares.test == 0 and recipe.shares.validation == 0:
             raise RequestError("No share is held out.", ("Give the test one", "--test 0.2"))
@@ -110,7 +138,9 @@ class Recipe:
 
     def within(self, recorded: Recipe, where: object, *remedies: Remedy) -> Recipe:
         """The recorded recipe, if nothing that was given here contradicts it."""
-        differences = _differences(replace(self, rules=(), folds=None), recorded)
+        differences = _differences(
+            replace(self, rules=(), folds=None, report=_NOTHING_ASKED), recorded
+        )
         unmatched = list(recorded.rules)
         for rule in self.rules:
             alike = [other for other in unmatched if type(other) is type(rule)]
@@ -125,12 +155,13 @@ class Recipe:
                 "Leave out what differs, to follow the recipe.",
                 *remedies,
             )
-        return replace(recorded, folds=self.folds or recorded.folds)
+        report = replace(recorded.report, **settings(self.report))
+        return replace(recorded, folds=self.folds or recorded.folds, report=report)
 
     def _check(self) -> None:
         hashed = [r for r in self.deciding if isinstance(r, Sources | Periods | Categories)]
         digits = self.sources is not None and self.sources.by_digits
-        if not self.deciding:
+        if not (self.deciding or self.together):
             raise RequestError(
                 "No rule says what the test should stand for.",
                 ("New sources, by id", "--id COLUMN"),
@@ -151,7 +182,7 @@ class Recipe:
                 "Join columns into composites, such as camera+ccd.",
             ),
             (
-                (self.balance or self.stratify) and not hashed,
+                (self.balance or self.stratify) and not (hashed or self.together),
                 "A cut or a holdout leaves no choice of groups to balance or stratify.",
                 "Add --id, --radius, --period or --instrument, or leave that option out.",
             ),
@@ -166,7 +197,7 @@ class Recipe:
                 "Add --id COLUMN or --radius 1arcsec.",
             ),
             (
-                digits and (self.salt or self.balance or self.stratify or self.folds),
+                digits and any((self.salt, self.balance, self.stratify, self.folds, self.together)),
                 "Last digits leave no room for a salt, a balance or folds.",
                 "Leave out --by-digits: the hash suits any id.",
             ),
@@ -183,7 +214,7 @@ def check_fold_count(count: Any) -> int:
     return int(count)
 
 
-def settings(given: Rule | Recipe) -> dict[str, Any]:
+def settings(given: Rule | Recipe | Inspection) -> dict[str, Any]:
     """The fields that are not at their defaults."""
     values = {field.name: (getattr(given, field.name), field.default) for field in fields(given)}
     return {k: v for k, (v, default) in values.items() if default is MISSING or v != default}

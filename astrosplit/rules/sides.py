@@ -25,8 +25,22 @@ CODES = (
     "spans-cut",
     "crossed",
     "buffer",
+    "purged",
+    "unassigned",
 )
-TRAIN, VALIDATION, TEST, DEVELOPMENT, NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER = range(len(CODES))
+(
+    TRAIN,
+    VALIDATION,
+    TEST,
+    DEVELOPMENT,
+    NO_KEY,
+    GAP,
+    SPANS_CUT,
+    CROSSED,
+    BUFFER,
+    PURGED,
+    UNASSIGNED,
+) = range(len(CODES))
 
 SIDES = ("train", "validation", "test", "excluded")
 EXCLUDED = 3
@@ -54,7 +68,9 @@ class Shares:
     def wanted(self) -> dict[int, Fraction]:
         """The sides that have a share, from the most held-out."""
         shares = {TEST: self.test, VALIDATION: self.validation}
-        return {side: s for side, s in shares.items() if s} | {TRAIN: 1 - self.test - self.validation}
+        return {side: s for side, s in shares.items() if s} | {
+            TRAIN: 1 - self.test - self.validation
+        }
 
     def by_position(self, positions: Array) -> Array:
         """The side of each hash position."""

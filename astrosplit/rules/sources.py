@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
+
+import numpy as np
 
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.footprints import footprint_groups
 from astrosplit.columns.keys import Keys, read_keys
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
-from astrosplit.errors import RequestError
+from astrosplit.errors import MissingColumnError, RequestError
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.components import merge_labelings
+from astrosplit.kernels.components import Labeling, merge_labelings
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sorting import factorize_range
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
     note_limits_of_positions,
@@ -46,6 +50,8 @@ class Sources:
         The HEALPix order of the cell that keys a group on the sky.
     trust_id
         Do not check ids against the table's positions.
+    overlap
+        Link images whose WCS footprints overlap.
     by_digits
         Place ids by their last two digits instead of their hash.
     report_only
@@ -65,6 +71,7 @@ class Sources:
     angle_unit: str | None = None
     cell_order: int = DEFAULT_CELL_ORDER
     trust_id: bool = False
+    overlap: bool = False
     by_digits: bool = False
     report_only: bool = False
 
@@ -75,7 +82,7 @@ class Sources:
         if self.radius is not None:
             object.__setattr__(self, "radius", amount_text(self.radius))
             parse_radius(self.radius, "radius")
-        elif not self.ids:
+        elif not (self.ids or self.overlap):
             raise RequestError(
                 "Nothing says which rows are one source. An id column is never guessed.",
                 ("Name one", "--id COLUMN"),
@@ -94,12 +101,12 @@ class Sources:
                 ("Give a whole number from 0 to 29", f"--cell-order {DEFAULT_CELL_ORDER}"),
             )
         object.__setattr__(self, "cell_order", int(self.cell_order))
-        if self.radius is None and self.cell_order != DEFAULT_CELL_ORDER:
+        if not self.on_sky and self.cell_order != DEFAULT_CELL_ORDER:
             raise RequestError(
                 "Only groups that are linked on the sky have a cell as their key.",
                 ("Add a radius", "--radius 1arcsec"),
             )
-        if self.by_digits and (self.radius or len(self.ids) > 1):
+        if self.by_digits and (self.on_sky or len(self.ids) > 1):
             raise RequestError(
                 "Last digits can place only a single id column, with no radius.",
                 "Leave out --by-digits, or the other links.",
@@ -111,6 +118,10 @@ class Sources:
         return () if names is None else tuple(dict.fromkeys(map(str, names)))
 
     @property
+    def on_sky(self) -> bool:
+        return self.radius is not None or self.overlap
+
+    @property
     def position_columns(self) -> PositionColumns:
         return PositionColumns(self.ra, self.dec, self.angle_unit)
 
@@ -118,6 +129,7 @@ class Sources:
     def description(self) -> str:
         links = [f"by {name}" for name in self.ids]
         links += [f"within {self.radius}"] if self.radius else []
+        links += ["by overlap"] if self.overlap else []
         return f"sources, linked {' and '.join(links)}"
 
     def key_fields(self, table: Table) -> list[Field]:
@@ -126,7 +138,12 @@ class Sources:
     def needs(self, table: Table) -> list[Field]:
         ids = self.key_fields(table)
         positions = self.position_columns.fields(table) if self.radius or not self.trust_id else []
-        if not ids and not (self.radius and positions):
+        if self.overlap and not table.keywords_vary:
+            raise MissingColumnError(
+                f"Only images have footprints, and {table.name} was read as a table of rows.",
+                ("For a catalogue, link by position", "--radius 1arcsec"),
+            )
+        if not (ids or self.overlap or (self.radius and positions)):
             if self.ids:
                 require_composite(table, self.ids[0])
             raise no_position(table)
@@ -138,27 +155,46 @@ class Sources:
             raise no_position(data.parts[0].table)
         return positions
 
-    def group(self, data: Dataset, salt: str | None) -> Grouping:
+    def sky_labeling(self, data: Dataset) -> Labeling:
+        """The groups that positions alone make."""
+        radius_deg = parse_radius(self.radius, "radius")
+        key = (self.position_columns, "links", radius_deg)
+        return data.once(key, lambda: sky_groups(*self.read_positions(data), radius_deg))
+
+    def group(self, data: Dataset, salt: str | None, also: Sequence[Labeling] = ()) -> Grouping:
+        """`also` are further links, which join sources but make none."""
         ids = [read_keys(data, name, salt, "id") for name in self.ids]
         for keys in ids:
             warn_of_placeholders(keys, salt)
-        positions = self.read_positions(data) if self.radius else None
 
         def describe(row: int) -> str:
-            names = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
-            place = [f"separations of up to {self.radius}"] if self.radius else []
-            return " and ".join(names + place) + f", as in {_place(data, row)}"
+            links = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
+            links += [f"separations of up to {self.radius}"] if self.radius else []
+            links += ["overlapping images"] * self.overlap + ["--together"] * bool(also)
+            file, own = data.place(row)
+            return f"{' and '.join(links)}, as in row {own} of {file}"
 
-        if positions is None and len(ids) == 1:
+        if len(ids) == 1 and not (self.on_sky or also):
             return Grouping(ids[0], "source", describe)
-        labelings = [_labeling(keys) for keys in ids]
-        if positions is not None:
+        labelings, positions = [_labeling(keys) for keys in ids], None
+        if self.overlap:
+            overlaps, positions = data.once("footprints", lambda: footprint_groups(data))
+            labelings.insert(0, overlaps)
+        if self.radius:
             radius_deg = parse_radius(self.radius, "radius")
-            labelings.insert(0, sky_groups(*positions, radius_deg))
+            positions = self.read_positions(data).completed_by(positions)
+            labelings.insert(0, self.sky_labeling(data))
             note_limits_of_positions(data, self.position_columns, radius_deg)
             for keys in ids:
-                warn_of_scattered_ids(keys, positions, radius_deg)
-        labels, count = merge_labelings(labelings)
+                data.once(
+                    (self, keys.name), partial(warn_of_scattered_ids, keys, positions, radius_deg)
+                )
+        labels, count = data.once((self, "links"), lambda: merge_labelings(labelings))
+        if also:
+            further = [(np.where(labels < 0, -1, own), size) for own, size in also]
+            labels, count = merge_labelings([(labels, count), *further])
+            labels, used = factorize_range(labels, count)
+            count = len(used)
         places = group_positions(labels, count, positions, self.cell_order, ids, salt)
         return Grouping((labels, places), "source", describe)
 
@@ -173,10 +209,5 @@ def parse_radius(text: str, option: str) -> float:
     return radius_deg
 
 
-def _labeling(keys: Keys) -> tuple[Array, int]:
+def _labeling(keys: Keys) -> Labeling:
     return keys.numbered[0], len(keys.numbered[1])
-
-
-def _place(data: Dataset, row: int) -> str:
-    part, own = data.locate(row)
-    return f"row {own} of {part.table.filename or part.table.name}"

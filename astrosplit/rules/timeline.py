@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from astrosplit.columns.clock import show_date
+from astrosplit.columns.clock import SECOND, show_date
 from astrosplit.columns.dataset import stacked
 from astrosplit.columns.times import Times
 from astrosplit.errors import DataError, RequestError, listing
@@ -25,6 +25,14 @@ class Timeline:
     starts: Sequence[Times]  # of each part
     ends: Sequence[Times]  # empty if rows are instants
     descending: bool
+
+    @property
+    def dated(self) -> bool:
+        return any(times.clock.origin is not None for times in self.starts)
+
+    def comparable(self) -> Array:
+        """All rows' values on one scale: MJD if they are dates."""
+        return stacked([t.mjd("Comparing inputs") if self.dated else t.values for t in self.starts])
 
     def sides(self, edges: Mapping[int, str], gap: str | None) -> Array:
         """Each row's code. `edges` has where each side starts, from the least held-out."""
@@ -51,14 +59,11 @@ class Timeline:
 
         Equal values stay together. So do nights, known by the longitude or else by the pauses.
         """
-        dated = all(times.clock.origin is not None for times in self.starts)
+        dated = self.dated
         by_night = dated and all(t.longitude is not None or t.whole_dates for t in self.starts)
-        if by_night:
-            values = stacked([np.floor(t.mjd("A cut") - t.noon) for t in self.starts])
-        elif any(times.clock.origin is not None for times in self.starts):
-            values = stacked([times.mjd("A cut through all inputs") for times in self.starts])
-        else:
-            values = stacked([times.values for times in self.starts])
+        values = (
+            stacked([t.count_periods(1) for t in self.starts]) if by_night else self.comparable()
+        )
         values = np.sort(values if among is None else values[among])
         values = values[: np.searchsorted(values, np.nan)]
         values = values[::-1] if self.descending else values
@@ -82,6 +87,8 @@ class Timeline:
                 misses = np.where(pauses, misses, np.inf)
             first = int(near[misses.argmin()]) + 1
             before, after = values[places[first - 1] - 1 : places[first - 1] + 1].tolist()
+            if self.ends and dated:  # leave the row before room to end
+                before = max(before, after - 4 * SECOND)
             edges.append(_edge_text(before, after, dated, by_night and not self.descending))
         return edges
 

@@ -1,8 +1,8 @@
-"""Writes assignments.parquet: one row for each input row, in order."""
+"""Writes assignments.parquet, with a row for each input row, and an audit's leaks.parquet."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from astrosplit.columns.dataset import Dataset
 from astrosplit.formats.arrow import to_arrow
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
@@ -17,18 +18,18 @@ from astrosplit.kernels.threads import blocks
 from astrosplit.rules.sides import CODES, NO_KEY, SIDES
 from astrosplit.splitting import Assignment
 
-ASSIGNMENTS_NAME = "assignments.parquet"
+ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
 _GROUP_ROWS = 2**20
 
 
 def write_assignments(assignment: Assignment, folds: Array | None, path: Path) -> None:
     data = assignment.data
-    names = [part.table.name.encode(errors="replace").decode() for part in data.parts]
+    names, starts = data.files()
 
     def batch(block: slice) -> Any:
-        edges = data.starts.clip(block.start, block.stop)
+        edges = starts.clip(block.start, block.stop)
         lengths = np.diff(edges)
-        rows = np.arange(block.start, block.stop) - np.repeat(data.starts[:-1], lengths)
+        rows = np.arange(block.start, block.stop) - np.repeat(starts[:-1], lengths)
         outcomes = assignment.outcomes[block].view(np.int8)
         columns = {
             "file": _named(np.repeat(np.arange(len(names), dtype=np.int32), lengths), names),
@@ -56,7 +57,19 @@ def write_assignments(assignment: Assignment, folds: Array | None, path: Path) -
             writer.write_batch(batch(block))
 
 
+def write_leaks(data: Dataset, offending: Mapping[str, Array], path: Path) -> None:
+    """One row for each offending test row and kind of leak."""
+    files, starts = data.files()
+    rows = np.concatenate(list(offending.values()))
+    file = np.searchsorted(starts, rows, side="right") - 1
+    kinds = np.repeat(np.arange(len(offending)), list(map(len, offending.values())))
+    columns = [_named(file, files), to_arrow(rows - starts[file]), _named(kinds, list(offending))]
+    pq.write_table(pa.Table.from_arrays(columns, ["file", "row", "kind"]), path, store_schema=False)
+
+
 def _named(codes: Array, names: Sequence[str], null: Array | None = None) -> Any:
     return pa.DictionaryArray.from_arrays(
-        to_arrow(codes, null), to_arrow(Text.of(names)), safe=False
+        to_arrow(codes, null),
+        to_arrow(Text.of(name.encode(errors="replace") for name in names)),
+        safe=False,
     )

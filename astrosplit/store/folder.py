@@ -18,6 +18,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from os.path import isdir, isfile, islink, lexists
 from pathlib import Path
 
 from astrosplit.errors import OutputError, listing
@@ -33,10 +34,11 @@ class OutputFolder:
         self.path = path
         self._own = path / OWN_FOLDER
         self._new, self._old, self._view = (self._own / name for name in ("new", "old", "view"))
+        self._affected, self._spare_link = self._own / "affected.json", self._own / "link"
 
     def our_files(self) -> dict[str, int]:
         """The size of each file of the split that is here. Refuses a folder that is not ours."""
-        if os.path.lexists(self.path) and not self.path.is_dir():
+        if lexists(self.path) and not self.path.is_dir():
             raise OutputError(f"{self.path} exists, and is not a folder.", _ELSEWHERE)
         manifest = self.path / _MANIFEST
         if not manifest.exists():
@@ -56,7 +58,7 @@ class OutputFolder:
                     f"{self.path} was written by a newer astrosplit.", "Upgrade,", _ELSEWHERE
                 )
             files = {name: int(size) for name, size in stored["files"].items()}
-            if any(Path(name).is_absolute() or ".." in Path(name).parts for name in files):
+            if any(os.path.isabs(name) or ".." in name.split("/") for name in files):
                 raise KeyError("it names a file outside the folder")
         except OutputError:
             raise
@@ -65,9 +67,9 @@ class OutputFolder:
         return files
 
     def check_inputs(self, inputs: Sequence[Path]) -> None:
-        ours = {_identity(self.path / name) for name in self.our_files()}
+        ours = {_identity(f"{self.path}/{name}", False) for name in self.our_files()}
         for path in inputs:
-            if _identity(path) in ours:
+            if ours and {_identity(path, False), _identity(path, True)} & ours:
                 raise OutputError(
                     f"Writing to {self.path} would replace the input {path}.", _ELSEWHERE
                 )
@@ -96,95 +98,103 @@ class OutputFolder:
 
     def stage(self, names: Sequence[str], *, replace: bool) -> Path:
         """The folder in which to write these files, if that would cost none of the user's."""
-        ours = self.our_files()
-        for name in names:
-            target = self.path / name
-            parents = [self.path / parent for parent in Path(name).parents[:-1]]
-            blocked = [p for p in parents if p.is_symlink() or p.is_file()]
-            if blocked or target.is_dir() or (os.path.lexists(target) and name not in ours):
-                raise OutputError(
-                    f"{(blocked or [target])[0]} is in the way, and astrosplit did not write it.",
-                    "Move it,",
-                    _ELSEWHERE,
-                )
+        ours, folders = self.our_files(), _folders(names)
+        blocked = [f for f in folders if islink(self._at(f)) or isfile(self._at(f))]
+        blocked += [
+            n for n in names if lexists(self._at(n)) and (n not in ours or isdir(self._at(n)))
+        ]
+        if blocked:
+            raise OutputError(
+                f"{self._at(blocked[0])} is in the way, and astrosplit did not write it.",
+                "Move it,",
+                _ELSEWHERE,
+            )
         for name, size in () if replace else ours.items():
-            if (self.path / name).is_file() and (self.path / name).stat().st_size != size:
+            if lexists(self._at(name)) and os.lstat(self._at(name)).st_size != size:
                 raise OutputError(
-                    f"{self.path / name} was changed after astrosplit wrote it.",
+                    f"{self._at(name)} was changed after astrosplit wrote it.",
                     _ELSEWHERE,
                     ("or discard the change and the earlier split", "--replace"),
                 )
-        for name in [*names, _MANIFEST]:
-            (self._new / name).parent.mkdir(parents=True, exist_ok=True)
+        _make_folders(self._new, [*names, _MANIFEST])
         return self._new
 
     def commit(self, names: Sequence[str]) -> None:
-        files = {name: (self._new / name).stat().st_size for name in names}
+        files = {name: os.lstat(f"{self._new}/{name}").st_size for name in names}
         manifest = json.dumps({"format": FOLDER_FORMAT, "files": files}, indent=1)
         (self._new / _MANIFEST).write_text(manifest, encoding="utf-8")
-        old = [name for name in [*self.our_files(), _MANIFEST] if (self.path / name).is_file()]
+        old = [name for name in [*self.our_files(), _MANIFEST] if lexists(self._at(name))]
         affected = list(dict.fromkeys([*old, *names, _MANIFEST]))
-        (self._own / "affected.json").write_text(json.dumps(affected), encoding="utf-8")
+        self._affected.write_text(json.dumps(affected), encoding="utf-8")
         for name in [*names, _MANIFEST] if old else ():
-            with (self._new / name).open("rb+") as stream:  # on disk before the old ones go
-                os.fsync(stream.fileno())
+            if not islink(staged := f"{self._new}/{name}"):
+                with open(staged, "rb+") as stream:  # on disk before the old ones go
+                    os.fsync(stream.fileno())
         try:
-            self._old.mkdir()
+            _make_folders(self._old, old)
             for name in old:
-                (self._old / name).parent.mkdir(parents=True, exist_ok=True)
-                os.link(self.path / name, self._old / name)
-            self._link(self._view, self._old)
+                os.link(self._at(name), f"{self._old}/{name}", follow_symlinks=False)
+            self._link(str(self._view), self._old.name)
         except OSError:
             self._new.rename(self._view)
             return
+        _make_folders(self.path, affected)
         for name in affected:
-            self._link(self.path / name, self._view / name)
-        self._link(self._view, self._new)
+            self._link(
+                self._at(name), f"{'../' * name.count('/')}{OWN_FOLDER}/{self._view.name}/{name}"
+            )
+        self._link(str(self._view), self._new.name)
 
-    def _link(self, name: Path, target: Path) -> None:
-        name.parent.mkdir(parents=True, exist_ok=True)
-        (self._own / "link").symlink_to(os.path.relpath(target, name.parent))
-        os.replace(self._own / "link", name)
+    def _at(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def _link(self, name: str, target: str) -> None:
+        try:
+            os.symlink(target, name)
+        except FileExistsError:
+            os.symlink(target, self._spare_link)
+            os.replace(self._spare_link, name)
 
     def _settle(self) -> None:
         """Step 4, and the removal of all that was staged. Safe to repeat."""
         if self._view.exists():
-            current = (
-                self._view / _MANIFEST
-                if (self._view / _MANIFEST).exists()
-                else self.path / _MANIFEST
-            )
+            # The manifest moves last, so the one that counts is in one of these two places.
+            manifests = [m for m in (self._view / _MANIFEST, self.path / _MANIFEST) if m.exists()]
             kept = (
-                {*json.loads(current.read_bytes())["files"], _MANIFEST}
-                if current.exists()
-                else set()
+                {*json.loads(manifests[0].read_bytes())["files"], _MANIFEST} if manifests else set()
             )
-            for name in json.loads((self._own / "affected.json").read_bytes()):
-                source, target = self._view / name, self.path / name
-                if source.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    os.replace(source, target)
-                elif name not in kept or not target.exists():
-                    target.unlink(missing_ok=True)
-                    with suppress(OSError):
-                        for parent in Path(name).parents[:-1]:
-                            (self.path / parent).rmdir()
-        for path in (
-            self._view,
-            self._own / "link",
-            self._own / "affected.json",
-            self._old,
-            self._new,
-        ):
+            affected = json.loads(self._affected.read_bytes())
+            _make_folders(self.path, affected)
+            for name in affected:
+                try:
+                    os.replace(f"{self._view}/{name}", self._at(name))
+                except FileNotFoundError:
+                    if name not in kept:
+                        Path(self._at(name)).unlink(missing_ok=True)
+            for folder in reversed(_folders(affected)):
+                with suppress(OSError):  # unless it is empty
+                    os.rmdir(self._at(folder))
+        for path in (self._view, self._spare_link, self._affected, self._old, self._new):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
 
 
-def _identity(path: Path) -> object:
+def _folders(names: Sequence[str]) -> list[str]:
+    """All folders above these files, parents first."""
+    direct = {name.rpartition("/")[0] for name in names} - {""}
+    return sorted({p.as_posix() for one in direct for p in (Path(one), *Path(one).parents[:-1])})
+
+
+def _make_folders(root: Path, names: Sequence[str]) -> None:
+    for folder in ["", *_folders(names)]:
+        (root / folder).mkdir(exist_ok=True)
+
+
+def _identity(path: str | Path, follow_link: bool) -> object:
     """Equal for two names of one file."""
     with suppress(OSError):
-        status = path.stat()
+        status = os.stat(path, follow_symlinks=follow_link)
         return status.st_dev, status.st_ino
     return path

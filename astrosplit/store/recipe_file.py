@@ -11,7 +11,9 @@ import tomli_w
 
 from astrosplit.columns.keys import HASH_VERSION
 from astrosplit.errors import AstrosplitError, RequestError, listing, suggestion
+from astrosplit.provenance.inspection import Inspection
 from astrosplit.rules.recipe import RULES, Recipe, settings
+from astrosplit.rules.sources import Sources
 from astrosplit.splitting import Assignment
 
 RECIPE_FORMAT = 1
@@ -31,16 +33,24 @@ def recipe_text(assignment: Assignment) -> str:
     recipe = assignment.recipe
     rules = [{"kind": rule.kind, **settings(rule)} for rule in recipe.rules]
     for rule, written in zip(recipe.rules, rules, strict=True):
-        if getattr(rule, "radius", None):  # keys depend on it, so it is never left to a default
-            written["cell_order"] = recipe.sources.cell_order  # type: ignore[union-attr]
+        if isinstance(rule, Sources) and rule.on_sky:  # keys depend on it: never left to a default
+            written["cell_order"] = rule.cell_order
     result = {
         "rows": assignment.data.rows,
         "digest": assignment.digest,
         "columns": assignment.data.notes.columns,
     }
-    head = {"format": RECIPE_FORMAT, "hash": HASH_VERSION, **settings(replace(recipe, rules=()))}
+    head = {
+        "format": RECIPE_FORMAT,
+        "hash": HASH_VERSION,
+        **settings(replace(recipe, rules=(), report=Inspection())),
+    }
+    lineage = tuple(source for source in recipe.report.lineage if isinstance(source, str))
+    report = settings(replace(recipe.report, lineage=lineage))
     blocks = [f"[[rules]]\n{tomli_w.dumps(rule)}" for rule in rules]
-    return "\n".join([tomli_w.dumps(head), *blocks, tomli_w.dumps({"result": result})])
+    return "\n".join(
+        [tomli_w.dumps(head), *blocks, tomli_w.dumps({"report": report, "result": result})]
+    )
 
 
 def read_recipe(path: Path) -> StoredRecipe:
@@ -66,7 +76,12 @@ def read_recipe(path: Path) -> StoredRecipe:
     try:
         if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
             raise RequestError("each rule needs a [[rules]] heading.")
-        recipe = replace(_build(Recipe, document), rules=tuple(map(_build_rule, rules)))
+        if not isinstance(report := document.pop("report", {}), dict):
+            raise RequestError("the report's settings need a [report] heading.")
+        recipe = _build(Recipe, document)
+        recipe = replace(
+            recipe, rules=tuple(map(_build_rule, rules)), report=_build(Inspection, report)
+        )
     except AstrosplitError as error:
         remedies = error.remedies or ("Mend the recipe.",)
         raise RequestError(f"In the recipe {path}: {error.cause}", *remedies) from error

@@ -20,10 +20,15 @@ def check_no_source_moves(assignment: Assignment, out: Path) -> None:
     recipe.within(earlier, out, *ANEW)
     earlier.within(recipe, "this run", *ANEW)
     # Here a row's side depends on the other rows, and not only on its own key.
-    linked = any(isinstance(r, Sources) and (r.radius or len(r.ids) > 1) for r in recipe.deciding)
+    linked = any(isinstance(r, Sources) and (r.on_sky or len(r.ids) > 1) for r in recipe.deciding)
     balanced = any(isinstance(rule, Categories) for rule in recipe.rules)
     if digest != assignment.digest and (
-        linked or balanced or recipe.balance or recipe.stratify or recipe.buffer_deg
+        linked
+        or balanced
+        or recipe.balance
+        or recipe.stratify
+        or recipe.buffer_deg
+        or recipe.together
     ):
         raise OutputError(
             f"{out} holds a split of other rows. With links, balance or a buffer, "

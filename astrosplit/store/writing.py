@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from astrosplit.columns.dataset import Dataset, Part
-from astrosplit.errors import OutputError, listing
+from astrosplit.auditing.commands import shortest_inputs
+from astrosplit.auditing.examination import examine_assignment
+from astrosplit.auditing.remedies import Invocation
+from astrosplit.errors import OutputError
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import task
 from astrosplit.report.build import build_report
 from astrosplit.report.model import Report
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import SIDES
 from astrosplit.splitting import Assignment
-from astrosplit.store.assignments import ASSIGNMENTS_NAME, write_assignments
+from astrosplit.store.assignments import (
+    ASSIGNMENTS_NAME,
+    LEAKS_NAME,
+    write_assignments,
+    write_leaks,
+)
 from astrosplit.store.folder import OutputFolder
 from astrosplit.store.recipe_file import RECIPE_NAME, read_recipe, recipe_text
 from astrosplit.store.rerun import ANEW, check_no_source_moves
+from astrosplit.store.side_files import SideFiles, WriteOptions
 
-REPORT_NAME = "report.json"
+REPORT_NAME, PAGE_NAME = "report.json", "report.html"
 
 
 def check_output(out: Path, inputs: Sequence[Path]) -> None:
@@ -42,70 +45,68 @@ def recipe_in(out: Path, given: Recipe) -> Recipe:
     return given.within(read_recipe(out).recipe, out, *ANEW)
 
 
-def write_output(
-    assignment: Assignment,
-    folds: Array | None,
-    out: Path,
-    *,
-    labels_only: bool,
-    aligned: Sequence[str] | None,
-    replace: bool,
+def write_split(
+    assignment: Assignment, folds: Array | None, out: Path, options: WriteOptions
 ) -> Report:
-    data, folder = assignment.data, OutputFolder(out)
-    parts = [] if labels_only else list(data)
-    whole = dict.fromkeys(name for part in parts for name in part.table.align(aligned))
-    unchecked = [f"What is in {listing(whole)}, copied whole to every side."] if whole else []
-    side_files = _side_files(assignment, parts)
-    names = [name for files in side_files for name in files.values()]
-    names += [ASSIGNMENTS_NAME, RECIPE_NAME, REPORT_NAME]
+    data, sides = assignment.data, SideFiles(assignment, options)
+    flags = [("aligned", ",".join(options.aligned or ()) or None), ("copy", options.copy)]
+    invocation = Invocation(shortest_inputs(data.items), str(out), flags)
+    examined = examine_assignment(assignment, invocation)
+    examined.not_checked.extend(sides.not_checked)
+    data.release()
 
-    with _refusing(out), folder.locked():
-        folder.check_inputs(data.paths)
-        if not replace and RECIPE_NAME in folder.our_files():
+    with _staged(out, data.paths, [*sides.names, RECIPE_NAME], options) as staged:
+        if not options.replace and (out / RECIPE_NAME).exists():
             check_no_source_moves(assignment, out)
-        staged = folder.stage(names, replace=replace)
 
         def write_records() -> Report:
-            report = build_report(assignment, unchecked)
-            write_assignments(assignment, folds, staged / ASSIGNMENTS_NAME)
+            report = build_report(assignment, examined)
+            report.findings.extend(sides.findings)
             (staged / RECIPE_NAME).write_text(recipe_text(assignment), "utf-8", "replace")
-            (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
+            _write_records(assignment, folds, report, staged, options)
             return report
 
-        with task("Writing", sum(map(len, parts)) or None) as advance:
-            jobs: list[Callable[[], object]] = [write_records]
-            for part, files in zip(parts, side_files, strict=True):
-                paths = {side: staged / name for side, name in files.items()}
-                jobs.append(partial(part.table.write, assignment.sides[part.rows], paths, advance))
-            report = in_parallel(lambda job: job(), jobs)[0]
-        folder.commit(names)
+        with task("Writing", data.rows) as advance:
+            report = in_parallel(lambda job: job(), [write_records, *sides.jobs(staged, advance)])[
+                0
+            ]
     assert isinstance(report, Report)
     return report
 
 
-def _side_files(assignment: Assignment, parts: Sequence[Part]) -> list[dict[int, str]]:
-    """For each part, the file of each side on which it has rows."""
-    data, files = assignment.data, []
-    names = dict(zip(map(id, data.parts), _distinct_names(data), strict=True))
-    for part in parts:
-        ending = part.table.suffix if len(data.parts) == 1 else f"/{names[id(part)]}"
-        present = np.flatnonzero(histogram(assignment.sides[part.rows], len(SIDES))).tolist()
-        files.append({side: SIDES[side] + ending for side in present})
-    return files
+def write_audit(assignment: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
+    with _staged(out, assignment.data.paths, [LEAKS_NAME], options) as staged:
+        write_leaks(assignment.data, report.offending, staged / LEAKS_NAME)
+        _write_records(assignment, None, report, staged, options)
 
 
-def _distinct_names(data: Dataset) -> list[str]:
-    """Each input's file name, with its folders if two share a name."""
-    tables = [part.table for part in data.parts]
-    names = [t.filename or f"table-{i}{t.suffix}" for i, t in enumerate(tables)]
-    if len({name.lower() for name in names}) == len(names):
-        return names
-    paths = {i: os.path.abspath(t.name) for i, t in enumerate(tables) if t.filename}
-    root = os.path.commonpath([os.path.dirname(path) for path in paths.values()])
-    return [
-        Path(paths[i]).relative_to(root).as_posix() if i in paths else f"in-memory/{name}"
-        for i, name in enumerate(names)
-    ]
+def _write_records(
+    assignment: Assignment, folds: Array | None, report: Report, staged: Path, options: WriteOptions
+) -> None:
+    write_assignments(assignment, folds, staged / ASSIGNMENTS_NAME)
+    (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
+    if options.html:
+        (staged / PAGE_NAME).write_text(report.to_html(), "utf-8", "replace")
+
+
+@contextmanager
+def _staged(
+    out: Path, inputs: Sequence[Path], own: list[str], options: WriteOptions
+) -> Iterator[Path]:
+    """A place for the common files and the command's `own`, of which the last marks it."""
+    folder, names = (
+        OutputFolder(out),
+        [*own, ASSIGNMENTS_NAME, REPORT_NAME, *[PAGE_NAME] * options.html],
+    )
+    with _refusing(out), folder.locked():
+        folder.check_inputs(inputs)
+        if (earlier := folder.our_files()) and own[-1] not in earlier:
+            raise OutputError(
+                f"{out} holds the output of another astrosplit command.",
+                ("Write to a new folder", "--out NEW"),
+            )
+        yield folder.stage(names, replace=options.replace)
+        folder.commit(names)
 
 
 @contextmanager

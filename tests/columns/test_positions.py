@@ -13,7 +13,13 @@ from astrosplit.columns.positions import PositionColumns, read_positions
 
 def read(table, missing=(), **names):
     columns = PositionColumns(**names)
-    return np.array(read_positions(Dataset(table, columns.fields, missing), columns, "position"))
+    return np.array(
+        read_positions(
+            Dataset(table if isinstance(table, list) else [table], columns.fields, missing),
+            columns,
+            "position",
+        )
+    )
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ TIMES = Time(["2016-12-30T05:06:07.5", "2017-01-02T00:00:00", "2020-02-29T23:59:
 
 
 def read(table, name=None, missing=(), **options):
-    data = Dataset(table, lambda t: [time_field(t, name)], missing)
+    data = Dataset(
+        table if isinstance(table, list) else [table], lambda t: [time_field(t, name)], missing
+    )
     part = data.parts[0]
     with mock.patch.object(socket, "socket", side_effect=AssertionError("no download, ever")):
         return read_times(data, part, time_field(part.table, name), TimeOptions(**options)).mjd(

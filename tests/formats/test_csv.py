@@ -36,7 +36,7 @@ def test_records_are_those_of_the_csv_module_and_come_out_as_bytes(
     header, folder = record("note", "id", "flux"), tmp_path_factory.mktemp("csv")
     (folder / "in.csv").write_bytes((header + "".join(record(*row) for row in rows)).encode())
     with mock.patch("astrosplit.formats.csv.BLOCK_BYTES", block):
-        asp.split(folder / "in.csv", asp.Sources("id")).write(folder / "out")
+        asp.split(folder / "in.csv", asp.Sources("id")).write(folder / "out", html=False)
     for name in ("train", "test"):
         own = [record(*row) for row in rows if side(canonical(row[1])) == name]
         assert (folder / f"out/{name}.csv").read_bytes() == (header + "".join(own)).encode()
@@ -120,7 +120,7 @@ def test_any_bytes_give_a_split_or_a_refusal(tmp_path_factory, junk, at):
     folder = tmp_path_factory.mktemp("junk")
     (folder / "in.csv").write_bytes(CLEAN[:at].encode() + junk + CLEAN[at:].encode())
     try:
-        report = asp.split(folder / "in.csv", asp.Sources("id")).write(folder / "out")
+        report = asp.split(folder / "in.csv", asp.Sources("id")).write(folder / "out", html=False)
     except asp.AstrosplitError:
         assert not (folder / "out").exists()
     else:

@@ -94,7 +94,7 @@ def test_everything_survives(tmp_path_factory, seed, rows, block):
     fits.HDUList(hdus).writeto(folder / "in.fits", checksum=True)
     result = asp.split(folder / "in.fits", asp.Sources("id"), validation=0.2, balance=True)
     with mock.patch("astrosplit.formats.fits_copy.BLOCK_BYTES", block):
-        report = result.write(folder / "out")
+        report = result.write(folder / "out", html=False)
     assert labels(result)[0] == "excluded"
     assert_sides_hold_their_rows(folder / "in.fits", folder / "out", labels(result), ".fits", [1])
     heaps = [fits.getval(path, "PCOUNT", 1) for path in (folder / "out").glob("*.fits")]
@@ -113,7 +113,7 @@ def test_shared_heap_arrays_and_a_gap_before_the_heap(tmp_path):
     heads = (fits.PrimaryHDU().header.tostring() + header.tostring()).encode()
     (tmp_path / "in.fits").write_bytes(heads + body)
     result = asp.split(tmp_path / "in.fits", asp.Sources("id"))
-    result.write(tmp_path / "out")
+    result.write(tmp_path / "out", html=False)
     assert_sides_hold_their_rows(
         tmp_path / "in.fits", tmp_path / "out", labels(result), ".fits", [1]
     )
@@ -212,7 +212,7 @@ def test_damage_gives_a_split_or_a_refusal(tmp_path_factory, sound_file, changes
         raw[at] = byte
     (folder / "in.fits").write_bytes(raw)
     try:
-        asp.split(folder / "in.fits", asp.Sources("id")).write(folder / "out")
+        asp.split(folder / "in.fits", asp.Sources("id")).write(folder / "out", html=False)
     except asp.AstrosplitError:
         assert not (folder / "out").exists()
     else:

@@ -33,7 +33,7 @@ MAKERS = {
 def test_sides_are_of_the_type_that_came_in_and_can_be_written(make, tmp_path):
     table = make(COLUMNS)
     result = asp.split(table, asp.Sources(id="STAR"), validation=0.2)
-    result.write(tmp_path / "out")
+    result.write(tmp_path / "out", html=False)
     assert labels(result) == SIDES.tolist() == list(asp.assign(table["star"], validation=0.2))
     for name in ("train", "validation", "test"):
         expected = COLUMNS["star"][name == SIDES].tolist()
@@ -49,7 +49,7 @@ def test_a_written_astropy_table_keeps_units_masks_and_meta(tmp_path):
     table["flag"] = MaskedColumn(np.full(90, 999999), mask=np.arange(90) % 2)
     table["dec"] = np.full(90, 0.5) * u.rad
     result = asp.split(table, asp.Sources(radius="1arcsec"))
-    result.write(tmp_path / "out")
+    result.write(tmp_path / "out", html=False)
     written = Table.read(tmp_path / "out/train.parquet")
     assert (written.meta, written["dec"].unit) == (table.meta, u.rad)
     assert written["flag"].tolist() == result.train["flag"].tolist()

@@ -35,13 +35,13 @@ def two_splits(csv):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_path, order):
     out, new = tmp_path / "out", two_splits[order[1]]
-    new.write(tmp_path / "whole")
+    new.write(tmp_path / "whole", html=False)
 
     def die_at(step):
         calls = itertools.count()
         changes = ("os.rename", "os.link", "os.symlink", "os.remove", "os.rmdir", "os.mkdir")
         sys.addaudithook(lambda event, _: event in changes and next(calls) == step and os._exit(9))
-        new.write(out, replace=True)
+        new.write(out, replace=True, html=False)
         os._exit(0)
 
     states = []
@@ -49,7 +49,7 @@ def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_pat
         shutil.rmtree(out, ignore_errors=True)
         mine = {}
         if order[0] is not None:
-            two_splits[order[0]].write(out)
+            two_splits[order[0]].write(out, html=False)
             (out / "notes.txt").write_text("mine")
             mine = {"notes.txt": b"mine"}
         before, after = visible(out), visible(tmp_path / "whole") | mine
@@ -62,7 +62,7 @@ def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_pat
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert visible(out) in (before, after)
         states.append(visible(out) == after)
-        new.write(out, replace=True)
+        new.write(out, replace=True, html=False)
         assert visible(out) == after
         assert not any(path.is_symlink() for path in out.rglob("*"))
         if status == 0:
@@ -73,19 +73,24 @@ def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_pat
 
 
 def test_a_file_system_without_links(two_splits, tmp_path):
-    two_splits[1].write(tmp_path / "whole")
+    two_splits[1].write(tmp_path / "whole", html=False)
     refusal = OSError(errno.EPERM, "not supported")
     with mock.patch("os.link", side_effect=refusal), mock.patch("os.symlink", side_effect=refusal):
         for result in two_splits:
-            result.write(tmp_path / "out", replace=True)
+            result.write(tmp_path / "out", replace=True, html=False)
     assert visible(tmp_path / "out") == visible(tmp_path / "whole")
 
 
 def test_two_writers_do_not_mix(two_splits, tmp_path):
     for i, result in enumerate(two_splits):
-        result.write(tmp_path / f"whole{i}")
+        result.write(tmp_path / f"whole{i}", html=False)
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda result: result.write(tmp_path / "out", replace=True), two_splits * 6))
+        list(
+            pool.map(
+                lambda result: result.write(tmp_path / "out", replace=True, html=False),
+                two_splits * 6,
+            )
+        )
     assert visible(tmp_path / "out") in [visible(tmp_path / f"whole{i}") for i in (0, 1)]
 
 
@@ -148,7 +153,7 @@ def test_a_second_run_follows_the_recipe_and_refuses_to_move_sources(csv, split)
     assert list(split(more, out=out).assignments.split) == [side(f"s\x1f{i}") for i in range(90)]
     split(more, "--id", "id", "--salt", "t", out=out).refused("salt is s there and t here")
     with pytest.raises(asp.RequestError, match="salt"):
-        asp.split(more, asp.Sources("id")).write(out)
+        asp.split(more, asp.Sources("id")).write(out, html=False)
 
     assert split(more, "--radius", "1arcsec", "--replace", out=out).status == 0
     assert split(more, "--radius", "1000mas", out=out).status == 0
@@ -163,7 +168,13 @@ def test_inputs_of_one_name_keep_their_folders(csv, split):
 
 
 def test_labels_only(csv, split):
-    run = split(csv({"id": [None, *map(str, range(30))], "x": 1}), "--id", "id", "--labels-only")
+    run = split(
+        csv({"id": [None, *map(str, range(30))], "x": 1}),
+        "--id",
+        "id",
+        "--labels-only",
+        "--no-html",
+    )
     assert set(visible(run.out)) == {"assignments.parquet", "recipe.toml", "report.json"}
     assert list(run.assignments.columns) == ["file", "row", "split", "reason", "group"]
     assert run.assignments.reason.fillna("").tolist() == ["no-key", *[""] * 30]

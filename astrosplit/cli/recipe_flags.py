@@ -1,26 +1,31 @@
-"""Turns flags into rules."""
+"""Turns flags into a recipe."""
 
 from __future__ import annotations
 
 import csv
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from astrosplit.errors import RequestError
+from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods
-from astrosplit.rules.recipe import Rule
+from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.sources import Sources
 
 _SOURCE_FLAGS = ("ra", "dec", "angle_unit", "cell_order", "trust_id", "by_digits", "report_only")
-_TIME_FLAGS = ("longitude", "time_format", "time_scale")
 _CUT_FLAGS = ("validation_from", "gap", "time_end")
 
 
-def rules_from(flags: Mapping[str, Any]) -> tuple[Rule, ...]:
-    """The rules that the flags make. A flag that none of them would use is refused."""
-    given = {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
+
+
+def recipe_from(flags: Mapping[str, Any]) -> Recipe:
+    """A flag that no rule would use is refused."""
+    given = given_flags(flags)
     used: set[str] = set()
 
     def take(*names: str) -> dict[str, Any]:
@@ -28,15 +33,15 @@ def rules_from(flags: Mapping[str, Any]) -> tuple[Rule, ...]:
         return {name: given[name] for name in names if name in given}
 
     rules: list[Rule] = []
-    if links := take("id", "radius"):
+    if links := take("id", "radius", "overlap"):
         rules.append(Sources(**links, **take(*_SOURCE_FLAGS)))
     if "period" in given:
-        rules.append(Periods(given["period"], **take("time", *_TIME_FLAGS)))
+        rules.append(Periods(given["period"], **take("time", *TIME_SETTINGS)))
     rules += [Categories(column) for column in given.get("separate", [])]
     rules += _holdouts(given.get("hold_out", []), given.get("validate_on", []))
     if start := take("test_from", "future"):
         column = take("time").get("time")
-        rules.append(Cut(column, **start, **take(*_CUT_FLAGS, *_TIME_FLAGS)))
+        rules.append(Cut(column, **start, **take(*_CUT_FLAGS, *TIME_SETTINGS)))
     for condition in given.get("regime", []):
         rules.append(
             Cut.regime(condition, **({} if "gap" in used else take("validation_from", "gap")))
@@ -45,24 +50,33 @@ def rules_from(flags: Mapping[str, Any]) -> tuple[Rule, ...]:
     for names, owner in [
         (_SOURCE_FLAGS, "--id COLUMN or --radius 1arcsec"),
         (_CUT_FLAGS, "--test-from DATE or --future"),
-        (("time", *_TIME_FLAGS), "--period night, --test-from DATE or --future"),
     ]:
         for name in (name for name in names if name in given and name not in used):
             raise RequestError(
                 f"--{name.replace('_', '-')} belongs to a rule that was not given.", f"Add {owner}."
             )
-    return tuple(rules)
+    report = Inspection(**take(*(f.name for f in fields(Inspection) if f.name not in used)))
+    own = take(*(field.name for field in fields(Recipe)))
+    own["per_file"] = reading_of(flags)
+    return Recipe(tuple(rules), **own, report=report)
+
+
+def reading_of(flags: Mapping[str, Any]) -> bool | None:
+    """Whether each file is one row; None leaves it to the files."""
+    if flags["per_file"] and flags["per_row"]:
+        raise RequestError("--per-file and --per-row contradict each other.", "Give one.")
+    return True if flags["per_file"] else False if flags["per_row"] else None
 
 
 def _holdouts(tests: list[str], validations: list[str]) -> list[Holdout]:
     test, validation = (
-        _values_by_column(tests, "hold-out"),
-        _values_by_column(validations, "validate-on"),
+        values_by_name(tests, "hold-out"),
+        values_by_name(validations, "validate-on"),
     )
     return [Holdout(c, test.get(c), validation.get(c)) for c in dict.fromkeys([*test, *validation])]
 
 
-def _values_by_column(flags: list[str], option: str) -> dict[str, list[str]]:
+def values_by_name(flags: list[str], option: str) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     for flag in flags:
         column, _, names = flag.partition("=")

@@ -1,0 +1,1 @@
+"""Examines an assignment, ours or anyone's: leaks, shared dependencies, remedies, coverage."""

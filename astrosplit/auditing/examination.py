@@ -1,0 +1,153 @@
+"""Everything that the report finds in the data's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from astrosplit.auditing.coverage import Coverage, Neighbours, measure_coverage, measure_neighbours
+from astrosplit.auditing.remedies import Invocation, price_remedies
+from astrosplit.auditing.statuses import DERIVED, SHARED, STATUSES, Dependency, examine
+from astrosplit.columns.classes import Classes, read_classes
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.positions import PositionColumns, Positions, read_positions
+from astrosplit.errors import AstrosplitError, MissingColumnError, listing
+from astrosplit.kernels.arrays import Array
+from astrosplit.progress import task
+from astrosplit.provenance.dependencies import NIGHT, report_fields
+from astrosplit.rules.categories import Holdout
+from astrosplit.rules.cut import Cut, time_cut
+from astrosplit.splitting import Assignment
+
+MOST_DRAWN = 20_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows to draw: all of a small table, or a seeded sample."""
+
+    sides: Array
+    positions: Positions | None
+    order: tuple[str, Array, bool] | None  # a column's name, its values, and whether they are MJD
+
+
+@dataclass(frozen=True)
+class Examination:
+    dependencies: list[Dependency]
+    coverage: list[Coverage]
+    neighbours: Neighbours | None
+    classes: Classes | None
+    sample: Sample
+    not_checked: list[str] = field(default_factory=list)
+
+
+def examine_assignment(assignment: Assignment, invocation: Invocation) -> Examination:
+    data, sides, inspection = (
+        assignment.data.aside(),
+        assignment.sides,
+        assignment.recipe.inspection,
+    )
+    unchecked: list[str] = []
+    for part in data:
+        part.load(report_fields(part.table, inspection))
+    with task("Examining"):
+        dependencies = _dependencies(assignment, invocation, unchecked)
+        positions = _positions(assignment, data, unchecked)
+        orders = list(_ordered_columns(assignment, data, unchecked))
+    drawn = np.sort(np.random.default_rng(0).choice(data.rows, min(data.rows, MOST_DRAWN), False))
+    return Examination(
+        dependencies,
+        [measure_coverage(data, *order, sides) for order in orders],
+        positions and measure_neighbours(positions, sides),
+        read_classes(data, inspection.classes, None) if inspection.classes else assignment.classes,
+        Sample(
+            sides[drawn],
+            positions and Positions(positions.ra[drawn], positions.dec[drawn]),
+            next(((name, values[drawn], dated) for name, values, dated in orders), None),
+        ),
+        unchecked,
+    )
+
+
+def _dependencies(
+    assignment: Assignment, invocation: Invocation, unchecked: list[str]
+) -> list[Dependency]:
+    recipe, known = assignment.recipe, assignment.dependencies
+    asked = [*recipe.inspection.shared, *recipe.acted_on]
+    asked += [rule.column for rule in recipe.rules if isinstance(rule, Holdout)]
+    names = {name.lower(): name for name in [*known.recognised, *asked]}
+    found, untraced, kinds = [], [], known.vocabulary.kinds
+    for name in names.values():
+        try:
+            usage = known.usage(name)
+        except AstrosplitError as error:
+            if name in asked:
+                raise
+            unchecked.append(f"The dependency {name}: {error.cause}")
+            continue
+        required = name in asked
+        name, kind = usage.calibration.name, usage.calibration.kind
+        dependency = examine(usage, assignment.sides, kinds.get(kind, kinds["other"]))
+        if not (dependency.values or required):
+            continue
+        if dependency.status in (SHARED, DERIVED):
+            dependency = replace(dependency, remedies=price_remedies(assignment, name, invocation))
+        found.append(dependency)
+        if kind not in (NIGHT, "instrument", "pipeline version") and not usage.calibration.proxy:
+            traced = known.lineage and all(
+                n in known.lineage.inputs for own in usage.nodes for n in own
+            )
+            untraced += [] if traced else [name]
+
+    if untraced:
+        unchecked.append(
+            f"The ancestry of values of {listing(untraced, 6)}: no --lineage traces them."
+        )
+    elif not any(d.kind not in (NIGHT, "instrument") for d in found):
+        unchecked.append(
+            "Calibrations and label sources: none was recognised; name them with --shared."
+        )
+    if known.lineage and not known.rows_in_lineage():
+        unchecked.append(
+            "Whether a calibration was built from a test observation: no row is named in the "
+            "lineage. --obs-id COLUMN says what names the rows."
+        )
+    if not any(dependency.kind == NIGHT for dependency in found):
+        unchecked.append("Shared nights: that takes a time and a --longitude.")
+    return sorted(found, key=lambda d: (STATUSES.index(d.status), -d.test_rows_exposed, d.name))
+
+
+def _positions(assignment: Assignment, data: Dataset, unchecked: list[str]) -> Positions | None:
+    rule = assignment.recipe.sources
+    try:
+        if rule and rule.radius:
+            return rule.read_positions(data)
+        columns = rule.position_columns if rule else PositionColumns()
+        return read_positions(data, columns, "position", any_pair=True)
+    except AstrosplitError as error:
+        unchecked.append(f"Neighbours on the sky: {error.cause}")
+        return None
+
+
+def _ordered_columns(
+    assignment: Assignment, data: Dataset, unchecked: list[str]
+) -> Iterator[tuple[str, Array, bool]]:
+    """The columns of the cuts, the time, and those that the user named."""
+    inspection = assignment.recipe.inspection
+    time = time_cut(inspection)
+    cuts = [rule for rule in assignment.recipe.rules if isinstance(rule, Cut)]
+    seen = set()
+    for cut in [*cuts, time, *map(Cut, inspection.cover)]:
+        try:
+            name = cut.needs(data.parts[0].table)[0].name
+            if name not in seen:
+                seen.add(name)
+                timeline = cut.timeline(data)
+                yield name, timeline.comparable(), timeline.dated
+        except AstrosplitError as error:
+            if cut is not time or inspection.time is not None:
+                raise
+            if not isinstance(error, MissingColumnError):
+                unchecked.append(f"The times that each side covers: {error.cause}")

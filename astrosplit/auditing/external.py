@@ -1,0 +1,97 @@
+"""Reads a split that something else made as an Assignment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.keys import read_keys, typed_keys
+from astrosplit.errors import DataError, RequestError, listing
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import first_row_per_group, look_up
+from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.provenance.inspection import as_tuple
+from astrosplit.rules.cut import Cut
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.shared import purged
+from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, UNASSIGNED, VALIDATION
+from astrosplit.rules.source_checks import check_ids_name_stars
+from astrosplit.rules.sources import Sources
+from astrosplit.splitting import Assignment
+
+DEFAULT_RADIUS = "1arcsec"
+_SPELLINGS = {
+    TRAIN: "train training trn",
+    VALIDATION: "validation valid val validate dev",
+    TEST: "test testing tst holdout hold-out heldout",
+    UNASSIGNED: "excluded unused none",
+}
+
+
+def read_sides(
+    data: Dataset,
+    inputs: Mapping[str, Sequence[Any]],
+    column: str | None,
+    meanings: Mapping[str, Any],
+) -> Array:
+    """Each row's code: from a column, or else from the side whose `inputs` it is in."""
+    if column is not None:
+        return _sides_in_column(data, column, meanings)
+    sides = [SIDES.index(side) for side, items in inputs.items() for _ in items]
+    return np.repeat(np.array(sides, np.uint8), np.diff(data.files()[1]))
+
+
+def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> Array:
+    """`meanings` gives the values of each side, where the usual words do not."""
+    codes = {word: code for code, words in _SPELLINGS.items() for word in words.split()}
+    for side, values in meanings.items():
+        if side not in SIDES:
+            raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
+        code = UNASSIGNED if SIDES.index(side) == EXCLUDED else SIDES.index(side)
+        texts = list(map(str, as_tuple(values)))
+        codes |= dict.fromkeys(typed_keys(texts).tolist(), code)
+    keys = read_keys(data, name, None, "sides")
+    labels, distinct = keys.numbered
+    firsts = np.sort(first_row_per_group(labels, len(distinct)))
+    words = keys.text(firsts).tolist()
+    if unknown := [word for word in words if word not in codes]:
+        raise DataError(
+            f"{name!r} holds values that name no side: {listing(unknown)}.",
+            ("Say what they mean", f"--side train={unknown[0]} --side test={unknown[-1]}"),
+            rows=firsts[[word not in codes for word in words]],
+        )
+    table = np.full(len(distinct) + 1, UNASSIGNED, np.uint8)
+    table[labels[firsts]] = [codes[word] for word in words]
+    return look_up(table, labels)
+
+
+def audited(data: Dataset, recipe: Recipe, outcomes: Array, by_default: Sources) -> Assignment:
+    """With no links named, positions link rows, if there are any."""
+    for side in (TRAIN, TEST):
+        if not (outcomes == side).any():
+            raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
+    if recipe.sources is None and all(by_default.position_columns.fields(p.table) for p in data):
+        # A test of the future does not claim new sources.
+        claims_future = any(isinstance(rule, Cut) for rule in recipe.rules)
+        recipe = replace(
+            recipe, rules=(replace(by_default, report_only=claims_future), *recipe.rules)
+        )
+    dependencies = Dependencies(data, recipe.inspection)
+    outcomes = purged(outcomes, dependencies, recipe.purge)
+    grouping = None
+    if (rule := recipe.sources) is not None:
+        grouping = rule.group(data, None)
+        data.notes.used("checked as", rule.description)
+        if keyless := np.count_nonzero((grouping.labels < 0) & (outcomes <= TEST)):
+            data.notes.not_checked.append(
+                f"The sources of {keyless:,} rows with no id or position."
+            )
+        if not (rule.on_sky or rule.trust_id):
+            check_ids_name_stars(
+                data, grouping, outcomes, rule.position_columns, ", ".join(rule.ids)
+            )
+    return Assignment(data, recipe, [], outcomes, grouping, None, dependencies)

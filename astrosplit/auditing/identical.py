@@ -1,0 +1,122 @@
+"""Finds test rows, or test files, whose content also stands in development."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset, stacked
+from astrosplit.columns.key_text import key_text
+from astrosplit.columns.names import plain
+from astrosplit.columns.numbers import as_numbers
+from astrosplit.formats.headers import FitsFile, HeaderTable
+from astrosplit.formats.stored import damaged, streamed
+from astrosplit.formats.table import BLOCK_BYTES, Column, Field
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import codes_per_group
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import in_parallel
+from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_ROW_NUMBERS = {"", "unnamed0", "index", "level0", "indexlevel0"}  # what pandas adds on saving
+
+
+def torn_groups(sides: Array, groups: Array, count: int) -> Array:
+    """A mask of the groups with both test and development rows, and last a False for no group."""
+    seen = codes_per_group(sides, groups, count)
+    return np.append((seen & 1 << TEST > 0) & (seen & (1 << TRAIN | 1 << VALIDATION) > 0), False)
+
+
+def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collection[str]) -> Array:
+    """The test rows among `suspects` that equal a development row in every common column.
+
+    Each column in turn drops the suspects that no longer have a match, so few are read in full.
+    """
+    tables = [
+        {plain(f.name): f for f in part.table.fields if part.table.is_scalar(f.name)}
+        for part in data
+    ]
+    skipped = _ROW_NUMBERS | set(map(plain, ignored))
+    names = [name for name in tables[0] if name not in skipped and all(name in t for t in tables)]
+    if not names:
+        data.notes.not_checked.append("Identical rows: the inputs have no column in common.")
+        return np.zeros(0, np.int64)
+    rows, groups = suspects, np.zeros(len(suspects), np.int32)
+    for i, name in enumerate(names):
+        if not len(rows):
+            break
+        if i == 1:
+            for part, fields in zip(data, tables, strict=True):
+                part.load([fields[name] for name in names])
+        cells = _cells(data, rows, [fields[name] for fields in tables])
+        groups, distinct = factorize(_fingerprints(cells) + groups.astype(np.uint64) * _ODD)
+        kept = torn_groups(sides[rows], groups, len(distinct))[groups]
+        rows, groups = rows[kept], groups[kept]
+    return rows[sides[rows] == TEST]
+
+
+def identical_pixels(table: HeaderTable, sides: Array) -> Array:
+    """The test files whose first image, or else table, holds the data of a development file."""
+    digests = np.array(in_parallel(_data_digest, table.files), np.uint64)
+    groups, distinct = factorize(digests, digests == 0)
+    return np.flatnonzero(torn_groups(sides, groups, len(distinct))[groups] & (sides == TEST))
+
+
+def _cells(data: Dataset, rows: Array, fields: list[Field]) -> list[Column]:
+    found = []
+    for part, field in zip(data, fields, strict=True):
+        first, last = np.searchsorted(rows, [part.rows.start, part.rows.stop])
+        found.append(part.column(field)[rows[first:last] - part.rows.start])
+    return found
+
+
+def _fingerprints(columns: list[Column]) -> Array:
+    """Equal for equal values, whichever format held them."""
+    kinds = {"U" if isinstance(c.values, Text) else c.values.dtype.str[1:] for c in columns}
+    if not any(kind[0] in "bM" for kind in kinds):
+        numbers = [as_numbers(column) for column in columns]
+        values = stacked([own.values for own in numbers])
+        exact = any(kind[0] == "f" for kind in kinds) or not (np.abs(values) >= 2**53).any()
+        if exact and all(own.unreadable is None for own in numbers):
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float32 if "f4" in kinds else np.float64)
+            bits = np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0).view(
+                np.uint64
+            )
+            return (bits ^ bits >> np.uint64(29)) * _ODD
+    return stacked([md5_positions(key_text(column).text) for column in columns])
+
+
+def _data_digest(file: FitsFile) -> int:
+    """0 if there are no data, or only one repeated value."""
+    filled = [hdu for hdu in file.hdus if hdu.data_bytes]
+    if not filled:
+        return 0
+    hdu = min(filled, key=lambda hdu: hdu.is_table)
+    digest, varies = hashlib.sha256(), False
+    for block in _data_blocks(file, hdu.index):
+        digest.update(block)
+        varies = varies or block[8:] != block[:-8]
+    return int.from_bytes(digest.digest()[:8]) if varies else 0
+
+
+def _data_blocks(file: FitsFile, index: int) -> Iterator[bytes]:
+    hdu = file.hdus[index]
+    if hdu.header.get("ZIMAGE"):
+        from astropy.io import fits
+
+        try:
+            pixels = fits.getdata(file.path, index, do_not_scale_image_data=True)
+        except Exception as error:  # each tile codec has exceptions of its own
+            raise damaged(file.path, error) from error
+        yield pixels.astype(pixels.dtype.newbyteorder(">")).tobytes()
+        return
+    with streamed(file.path) as stream:
+        stream.seek(hdu.data_start)
+        for start in range(0, hdu.data_bytes, BLOCK_BYTES):
+            yield stream.read(min(BLOCK_BYTES, hdu.data_bytes - start))

@@ -1,0 +1,110 @@
+"""Test rows that development has, in one way or another, already seen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from astrosplit.auditing.coverage import MOST_EXAMPLES, places
+from astrosplit.auditing.identical import identical_pixels, identical_rows, torn_groups
+from astrosplit.columns.keys import read_keys
+from astrosplit.formats.headers import HeaderTable
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.components import Labeling
+from astrosplit.kernels.groupwise import codes_per_group, look_up, range_per_side
+from astrosplit.rules.cut import Cut
+from astrosplit.rules.sides import SIDES, TEST, TRAIN, VALIDATION
+from astrosplit.splitting import Assignment
+
+SAME_SOURCE = "same-source"
+KINDS = {
+    "same-id": "the id of a development row",
+    "same-position": "the position of a development row",
+    SAME_SOURCE: "the source of a development row",
+    "identical-row": "all values of a development row",
+    "identical-pixels": "the data of a development file",
+    "time-order": "a time no later than a development row's",
+}
+# The other two are parts of "same-source".
+ALWAYS_TOLD = set(KINDS) - {"same-id", "same-position"}
+
+
+@dataclass(frozen=True)
+class Leaks:
+    """`test_rows` have a source that also has a development row; None if nothing links sources."""
+
+    test_rows: int | None
+    test_sources: int | None
+    validation_rows: int | None  # whose source has a train row
+    kinds: dict[str, int] = field(default_factory=dict)  # test rows, for each check that was made
+    examples: list[dict[str, object]] = field(default_factory=list)
+
+
+def count_leaks(assignment: Assignment, offending: Mapping[str, Array]) -> Leaks:
+    examples = [
+        {"kind": kind, **place}
+        for kind, rows in offending.items()
+        for place in places(assignment.data, rows[:MOST_EXAMPLES])
+    ]
+    kinds = {kind: len(rows) for kind, rows in offending.items()}
+    if (sources := assignment.sources) is None:
+        return Leaks(None, None, None, kinds, examples)
+    rows = offending[SAME_SOURCE] if SAME_SOURCE in offending else seen_sources(assignment)
+    tuned = 0
+    if (validation := assignment.sides == VALIDATION).any():
+        trained = codes_per_group(assignment.sides, sources.labels, sources.count) & 1 << TRAIN
+        tuned = int(np.count_nonzero(np.append(trained, 0)[sources.labels[validation]]))
+    return Leaks(len(rows), len(np.unique(sources.labels[rows])), tuned, kinds, examples)
+
+
+def seen_sources(assignment: Assignment) -> Array:
+    assert assignment.sources is not None
+    return _test_rows_in(assignment.sides, (assignment.sources.labels, assignment.sources.count))
+
+
+def find_leaks(assignment: Assignment, ignored: list[str]) -> dict[str, Array]:
+    """The offending test rows of someone else's split, for each check that can be made."""
+    data, sides, recipe = assignment.data, assignment.sides, assignment.recipe
+    found, suspects = {}, sides <= TEST
+    if (rule := recipe.sources) and assignment.sources:
+        labels = assignment.sources.labels
+        if not rule.report_only:
+            numbered = [read_keys(data, name, None, "id").numbered for name in rule.ids]
+            by_id = [_test_rows_in(sides, (codes, len(distinct))) for codes, distinct in numbered]
+            if by_id:
+                found["same-id"] = by_id[0] if len(by_id) == 1 else np.unique(np.concatenate(by_id))
+            if rule.radius:
+                found["same-position"] = _test_rows_in(sides, rule.sky_labeling(data))
+            found[SAME_SOURCE] = seen_sources(assignment)
+        # Rows that are equal in all columns are one source.
+        suspects &= look_up(torn_groups(sides, labels, assignment.sources.count), labels) | (
+            labels < 0
+        )
+    if isinstance(table := data.parts[0].table, HeaderTable):
+        found["identical-pixels"] = identical_pixels(table, sides)
+    else:
+        found["identical-row"] = identical_rows(data, sides, np.flatnonzero(suspects), ignored)
+    for cut in (rule for rule in recipe.rules if isinstance(rule, Cut)):
+        found["time-order"] = _out_of_order(assignment, cut)
+    return found
+
+
+def _test_rows_in(sides: Array, labeling: Labeling) -> Array:
+    torn = torn_groups(sides, *labeling)
+    if not torn.any():
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(look_up(torn, labeling[0]) & (sides == TEST))
+
+
+def _out_of_order(assignment: Assignment, cut: Cut) -> Array:
+    timeline, sides = cut.timeline(assignment.data), assignment.sides
+    starts = timeline.comparable()
+    ends = replace(timeline, starts=timeline.ends).comparable() if timeline.ends else starts
+    if unknown := np.count_nonzero(np.isnan(starts) & (sides <= TEST)):
+        assignment.data.notes.not_checked.append(f"Time order, for {unknown:,} rows with no time.")
+    last_start, last_end = (
+        range_per_side(t, sides, len(SIDES))[:TEST, 1].max() for t in (starts, ends)
+    )
+    return np.flatnonzero(((starts <= last_start) | (starts < last_end)) & (sides == TEST))

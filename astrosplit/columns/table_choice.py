@@ -1,0 +1,82 @@
+"""Decides which table of each input to split, or that each file is one row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from astrosplit.columns.observations import has_pointing, observation_table
+from astrosplit.columns.position_names import position_candidates
+from astrosplit.errors import ColumnError, MissingColumnError, RequestError
+from astrosplit.formats.headers import FitsFile, is_fits, read_files
+from astrosplit.formats.inputs import open_tables
+from astrosplit.formats.table import Field, Table
+
+# The columns to read from a table. Raises MissingColumnError if the table will not do.
+Needs = Callable[[Table], Sequence[Field]]
+
+
+def choose_tables(
+    items: list[Any], needs: Needs, hdu: str | None, per_file: bool | None
+) -> list[Table]:
+    """Unless told, images, spectra and light curves are one row each, and catalogues are rows.
+
+    If the needed columns exist only in the other reading, that is taken.
+    """
+
+    def whole_files() -> list[Table]:
+        return [_first_suitable([observation_table(read_files(items))], needs)]
+
+    def rows() -> list[Table]:
+        return [_first_suitable(open_tables(item, hdu), needs) for item in items]
+
+    files = all(isinstance(item, Path) for item in items)
+    if per_file and not files:
+        raise RequestError("A table in memory is no file.", "Leave out per_file, or give paths.")
+    if per_file is not None or hdu is not None or not (files and is_fits(items[0])):
+        return whole_files() if per_file else rows()
+    first, second = (
+        (whole_files, rows) if _is_observation(items[0], len(items), needs) else (rows, whole_files)
+    )
+    try:
+        return first()
+    except MissingColumnError as error:
+        try:
+            if len(items) > 1 and all(map(is_fits, items)):
+                return second()
+        except MissingColumnError:
+            pass
+        raise error from None
+
+
+def _is_observation(path: Path, files: int, needs: Needs) -> bool:
+    """Whether it has pixels or a pointing, and no table of positions. A lone table is rows."""
+    if files == 1:
+        return False
+    file = FitsFile(path)
+    if not any(hdu.is_table for hdu in file.hdus):
+        return True
+    for table in open_tables(path, None):
+        if position_candidates(table, None, None):
+            return False
+        with suppress(ColumnError):  # a column that was asked for beats a keyword of its name
+            if any(
+                field in table.fields and file.get(field.name.upper()) for field in needs(table)
+            ):
+                return False
+    return has_pointing(file) or any(hdu.data_bytes and not hdu.is_table for hdu in file.hdus)
+
+
+def _first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
+    """The first table that has the needed columns; else the complaint about the widest."""
+    errors = []
+    for table in tables:
+        try:
+            needs(table)
+        except MissingColumnError as error:
+            errors.append((len(table.fields), error))
+        else:
+            return table
+    raise max(errors, key=lambda pair: pair[0])[1]

@@ -1,0 +1,1 @@
+"""Which calibrations each row depends on, and what those were built from."""

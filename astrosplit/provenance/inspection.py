@@ -1,0 +1,53 @@
+"""What the user asked the report to look at."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from astrosplit.columns.time_names import parse_longitude
+from astrosplit.columns.times import TimeOptions
+
+TIME_SETTINGS = ("longitude", "time_format", "time_scale")
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """See `astrosplit.split` for the meaning of each field."""
+
+    shared: Any = ()
+    lineage: Any = ()
+    obs_id: str | None = None
+    calibrations: Any = ()
+    cover: Any = ()
+    classes: str | None = None
+    time: str | None = None
+    longitude: Any = None
+    time_format: str | None = None
+    time_scale: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("shared", "cover"):
+            object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
+        for name in ("lineage", "calibrations"):
+            object.__setattr__(self, name, tuple(map(_absolute, as_tuple(getattr(self, name)))))
+        if self.longitude is not None:
+            object.__setattr__(self, "longitude", parse_longitude(self.longitude))
+        TimeOptions(self.time_format, self.time_scale)
+
+    @property
+    def time_options(self) -> TimeOptions:
+        return TimeOptions(self.time_format, self.time_scale, self.longitude)
+
+
+def as_tuple(given: Any) -> Sequence[Any]:
+    """None, one thing or a list of things."""
+    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+
+
+def _absolute(source: Any) -> Any:
+    """A recipe must find its files from any folder."""
+    is_path = isinstance(source, str | os.PathLike)
+    return os.path.abspath(os.path.expanduser(source)) if is_path else source

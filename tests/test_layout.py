@@ -1,0 +1,33 @@
+import ast
+from pathlib import Path
+
+import astrosplit
+
+# Imports point down this list only.
+LAYERS = [
+    "__main__",
+    "cli",
+    "api",
+    "result",
+    "store",
+    "report",
+    "auditing",
+    "cross_validation",
+    "splitting",
+    "rules",
+    "provenance",
+    "columns",
+    "formats",
+    "kernels",
+    "progress",
+    "errors",
+]
+
+
+def test_imports_point_down():
+    root = Path(astrosplit.__file__).parent
+    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
+        own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("astrosplit."):
+                assert LAYERS.index(node.module.split(".")[1]) >= own, (path, node.module)
