@@ -16,6 +16,7 @@ from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_grid import Grid, build_grid
 from astrosplit.progress import task
 from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.provenance.inspection import Inspection
 from astrosplit.rules.balance import balanced_sides
 from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout
@@ -75,7 +76,8 @@ def assign_sides(data: Dataset, recipe: Recipe, dependencies: Dependencies) -> A
     rules, verdicts, sources = [], [], None
     with task("Grouping"):
         for rule in recipe.rules:
-            key = (rule, recipe.shares, recipe.together if isinstance(rule, Sources) else ())
+            links = recipe.together if isinstance(rule, Sources) else ()
+            key = (rule, links, replace(recipe, rules=(), together=(), report=Inspection()))
             rule, verdict = data.once(
                 key, partial(_apply, rule, data, recipe, dependencies, classes)
             )
@@ -117,7 +119,7 @@ def group_rows(
     if isinstance(rule, Categories) and not dependencies.is_plain_column(rule.column):
         return cluster_grouping(dependencies, [rule.column], recipe.salt)
     if isinstance(rule, Sources) and not rule.report_only:
-        links = [dependencies.usage(name).clusters for name in recipe.together]
+        links = {name: dependencies.usage(name).clusters for name in recipe.together}
         grouping = rule.group(data, recipe.salt, links)
     else:
         grouping = rule.group(data, recipe.salt)

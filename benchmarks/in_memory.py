@@ -133,3 +133,23 @@ def buffer(rng, scale):
             {"scipy, buffer only": peer},
             2,
         )
+
+
+def audit(rng, scale):
+    """A random split of rows, so most test rows leak and every remedy is priced."""
+    ra, dec, star = workloads.observe(rng, *workloads.all_sky(rng, int(2e6 * scale)), 5)
+    sizes = {"bias": 30, "dark": 300, "flat": 3_000, "template": 30_000, "standard": 300_000}
+    columns = {name: rng.integers(0, size, len(ra)) for name, size in sizes.items()}
+    table = pd.DataFrame({"id": star, "ra": ra, "dec": dec, **columns})
+    train, test = table[: len(table) * 4 // 5], table[len(table) * 4 // 5 :]
+    ours = time_call(
+        lambda: asp.audit(train=train, test=test, id="id", radius="1arcsec", shared=list(sizes)),
+        lambda report: (
+            report.leaks.kinds | {d.name: d.test_rows_exposed for d in report.dependencies}
+        ),
+    )
+    peer = time_call(lambda: peers.pandas_audit(train, test, sizes), dict)
+    assert all(
+        ours.answer[name] == peer.answer[name] for name in ("same-id", "identical-row", *sizes)
+    )
+    print_row(f"Audit, five dependencies, {len(table):,} rows", ours, {"pandas + scipy": peer}, 2)

@@ -6,8 +6,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import peers
 import workloads
-from harness import in_child, print_row, time_commands
+from harness import in_child, print_row, time_call, time_commands
 
 ASTROSPLIT = [sys.executable, "-m", "astrosplit"]
 PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
@@ -30,11 +31,11 @@ def compare(rng, rows, suffix, jobs):
     with tempfile.TemporaryDirectory() as folder:
         path, out = Path(folder, f"catalogue.{suffix}"), Path(folder, "out")
         in_child(lambda: save(workloads.catalogue(rng, int(rows)), path))
-        for title, flags, peers, target, against in jobs:
+        for title, flags, rivals, target, against in jobs:
             ours = time_commands(
                 [[*ASTROSPLIT, "split", path, *flags.split(), "--out", out, "--no-html"]], out
             )
-            others = {name: time_commands(peer(path, out), out) for name, peer in peers.items()}
+            others = {name: time_commands(peer(path, out), out) for name, peer in rivals.items()}
             size = f"{int(rows):,} rows, {path.stat().st_size / 1e6:,.3g} MB"
             print_row(f"{title}, {size}", ours, others, target, against)
 
@@ -81,6 +82,30 @@ def parquet_and_csv(rng, scale):
 def small(rng, scale):
     others = {"astropy + scikit-learn": script("astropy_by_id")}
     compare(rng, 1000, "fits", [("FITS by id", "--id source_id", others, 1, None)])
+
+
+def headers(rng, scale):
+    from astrosplit.formats.headers import read_files
+
+    def ours():
+        return [[file.get(k) for k in peers.HEADER_KEYWORDS.split()] for file in read_files(paths)]
+
+    with tempfile.TemporaryDirectory() as folder:
+        workloads.save_images(rng, Path(folder), int(2000 * scale))
+        paths = sorted(Path(folder).iterdir())
+        timing, peer = time_call(ours, list), time_call(lambda: peers.astropy_keywords(paths), list)
+        assert timing.answer == peer.answer
+        print_row(f"10 keywords of {len(paths):,} headers", timing, {"astropy": peer}, 3)
+
+
+def images(rng, scale):
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
+        in_child(workloads.save_images, rng, Path(folder), count := int(4000 * scale))
+        ours = time_commands(
+            [[*ASTROSPLIT, "split", folder, "--id", "OBJECT", "--out", out, "--no-html"]], Path(out)
+        )
+        peer = time_commands(script("astropy_images")(folder, out), Path(out))
+        print_row(f"{count:,} images by target", ours, {"astropy + scikit-learn": peer}, 2)
 
 
 def stilts_groups(rng, scale):

@@ -1,6 +1,7 @@
 """What a user would write without astrosplit. `python peers.py NAME INPUT OUT` runs a file job."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -99,6 +100,36 @@ def astropy_by_sky(path, out):
     test = (np.random.default_rng(0).random(groups.max() + 1) < 0.2)[groups]
     table[~test].write(f"{out}/train.fits")
     table[test].write(f"{out}/test.fits")
+
+
+HEADER_KEYWORDS = "OBJECT RA DEC MJD-OBS EXPTIME INSTRUME FILTER L1IDBIAS L1IDDARK L1IDFLAT"
+
+
+def astropy_keywords(paths):
+    from astropy.io import fits
+
+    return [[h[k] for k in HEADER_KEYWORDS.split()] for h in map(fits.getheader, paths)]
+
+
+def astropy_images(folder, out):
+    paths = sorted(Path(folder).glob("*.fits"))
+    targets = [row[0] for row in astropy_keywords(paths)]
+    for name, rows in zip(("train", "test"), group_shuffle_split(targets), strict=True):
+        Path(out, name).mkdir()
+        for row in rows:
+            Path(out, name, paths[row].name).symlink_to(paths[row])
+
+
+def pandas_audit(train, test, dependencies):
+    """Test rows that share an id, a position, all values, or each dependency."""
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(unit_vectors(train.ra, train.dec), balanced_tree=False, compact_nodes=False)
+    reach = 2 * np.sin(RADIUS / 2)
+    near = tree.query(unit_vectors(test.ra, test.dec), distance_upper_bound=reach, workers=-1)[0]
+    found = {"same-id": test.id.isin(train.id).sum(), "near": np.isfinite(near).sum()}
+    found["identical-row"] = len(test.merge(train))
+    return found | {name: test[name].isin(train[name].unique()).sum() for name in dependencies}
 
 
 def duckdb_by_id(path, out):

@@ -70,3 +70,20 @@ def catalogue(rng, rows=10_000_000):
 def night_times(rng, rows=10_000_000):
     """MJDs in the nights of eight years in Chile."""
     return rng.integers(58000, 61000, rows) + rng.uniform(0.0, 0.4, rows)
+
+
+def save_images(rng, folder, count):
+    """Small images with headers of 200 cards: 400 targets, 100 nights, and nightly calibrations."""
+    from astropy.io import fits
+
+    header = fits.Header([(f"CARD{i}", rng.random(), "a comment") for i in range(180)])
+    image = fits.PrimaryHDU(rng.integers(0, 999, (64, 64), "i2"), header)
+    ra, dec = all_sky(rng, 400)
+    for i, (target, night) in enumerate(rng.integers(0, (400, 100), (count, 2)).tolist()):
+        image.header.update(OBJECT=f"field {target}", RA=ra[target], DEC=dec[target], EXPTIME=60)
+        image.header.update({"MJD-OBS": 60000.1 + night, "LONGITUD": -70.8, "FILTER": "r"})
+        image.header.update(
+            {f"L1ID{kind}": f"{kind}-{night}.fits" for kind in ("BIAS", "DARK", "FLAT")}
+        )
+        image.header["INSTRUME"] = "camera"
+        image.writeto(folder / f"{i:05}.fits")

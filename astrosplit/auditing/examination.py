@@ -105,10 +105,9 @@ def _dependencies(
         unchecked.append(
             f"The ancestry of values of {listing(untraced, 6)}: no --lineage traces them."
         )
-    elif not any(d.kind not in (NIGHT, "instrument") for d in found):
-        unchecked.append(
-            "Calibrations and label sources: none was recognised; name them with --shared."
-        )
+    unchecked.append(
+        "Calibrations and label sources that no known keyword names: give them to --shared."
+    )
     if known.lineage and not known.rows_in_lineage():
         unchecked.append(
             "Whether a calibration was built from a test observation: no row is named in the "

@@ -35,7 +35,7 @@ def torn_groups(sides: Array, groups: Array, count: int) -> Array:
 def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collection[str]) -> Array:
     """The test rows among `suspects` that equal a development row in every common column.
 
-    Each column in turn drops the suspects that no longer have a match, so few are read in full.
+    Each column in turn, the most varied first, drops the suspects that no longer have a match.
     """
     tables = [
         {plain(f.name): f for f in part.table.fields if part.table.is_scalar(f.name)}
@@ -47,12 +47,16 @@ def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collec
         data.notes.not_checked.append("Identical rows: the inputs have no column in common.")
         return np.zeros(0, np.int64)
     rows, groups = suspects, np.zeros(len(suspects), np.int32)
-    for i, name in enumerate(names):
+    if len(rows):
+        for part, fields in zip(data, tables, strict=True):
+            part.load([fields[name] for name in names])
+        some = rows[:: max(1, len(rows) // 20_000)]
+        names.sort(
+            key=lambda n: -len(np.unique(_fingerprints(_cells(data, some, [t[n] for t in tables]))))
+        )
+    for name in names:
         if not len(rows):
             break
-        if i == 1:
-            for part, fields in zip(data, tables, strict=True):
-                part.load([fields[name] for name in names])
         cells = _cells(data, rows, [fields[name] for fields in tables])
         groups, distinct = factorize(_fingerprints(cells) + groups.astype(np.uint64) * _ODD)
         kept = torn_groups(sides[rows], groups, len(distinct))[groups]

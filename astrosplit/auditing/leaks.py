@@ -56,7 +56,9 @@ def count_leaks(assignment: Assignment, offending: Mapping[str, Array]) -> Leaks
     if (validation := assignment.sides == VALIDATION).any():
         trained = codes_per_group(assignment.sides, sources.labels, sources.count) & 1 << TRAIN
         tuned = int(np.count_nonzero(np.append(trained, 0)[sources.labels[validation]]))
-    return Leaks(len(rows), len(np.unique(sources.labels[rows])), tuned, kinds, examples)
+    return Leaks(
+        len(rows), int(np.count_nonzero(np.bincount(sources.labels[rows]))), tuned, kinds, examples
+    )
 
 
 def seen_sources(assignment: Assignment) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
+from astrosplit.kernels.groupwise import rows_by_side
 from astrosplit.provenance.lineage import trail
 from astrosplit.provenance.usage import Usage
 from astrosplit.rules.sides import SIDES, TEST
@@ -51,9 +51,8 @@ class Dependency:
 def examine(usage: Usage, sides: Array, hidden_errors: str) -> Dependency:
     """`hidden_errors` are those that a test cannot reveal while it shares this kind."""
     values, calibration = usage.values, usage.calibration
-    cells = (values.codes + np.int64(1)) * len(SIDES) + sides
-    rows = histogram(cells, (values.count + 1) * len(SIDES)).reshape(-1, len(SIDES))
-    without, rows = int(rows[0, : TEST + 1].sum()), rows[1:]
+    rows = rows_by_side(values.codes, values.count, sides, len(SIDES))
+    without, rows = int(rows[-1, : TEST + 1].sum()), rows[:-1]
     in_development, in_test = rows[:, :TEST].sum(axis=1) > 0, rows[:, TEST] > 0
     exposed = in_test & usage.sharing_with(sides < TEST, in_development)
     distinct = int(np.count_nonzero(in_development | in_test))

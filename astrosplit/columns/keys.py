@@ -8,12 +8,14 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset, Part
+from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.formats.arrow import is_utf8
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.canonical import integer_text
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text, concatenate, join, utf8
@@ -43,11 +45,16 @@ class Keys:
     name: str
     positions: Array
     missing: Array
+    _dense: tuple[Array, Array] | None = None  # each row's index into a short table of positions
 
     @cached_property
     def numbered(self) -> tuple[Array, Array]:
         """Each row's rank among the distinct values (-1 if missing), and their positions."""
-        return factorize(self.positions, self.missing)
+        if self._dense is None:
+            return factorize(self.positions, self.missing)
+        index, table = self._dense
+        ranks, distinct = factorize(table, histogram(index, len(table)) == 0)
+        return look_up(ranks, index), distinct
 
     def text(self, rows: Array) -> Text:
         """The canonical text at `rows`, which ascend and are not missing."""
@@ -68,18 +75,42 @@ class Keys:
 
 def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
     """Hash a column or composite. Its values are missing in the tables that lack it."""
-    return data.once((name, salt, role), lambda: _read_keys(data, name, salt, role))
+    for fields in filter(None, (find_composite(part.table, name) for part in data.parts)):
+        data.notes.used(role, "+".join(field.name for field in fields))
+    return data.once(("keys", name, salt), lambda: _read_keys(data, name, salt))
 
 
-def _read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
-    keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
+def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
     present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
     if not present:
         require_composite(data.parts[0].table, name)
+    if len(present) == len(data.parts) and (dense := _dense_integers(data, present, salt)):
+        return Keys(data, name, look_up(*dense[::-1]), np.zeros(data.rows, bool), dense)
+    keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
     for part, fields in present:
-        data.notes.used(role, "+".join(field.name for field in fields))
         _hash_part(keys, part, fields, salt_prefix(salt))
     return keys
+
+
+def _dense_integers(
+    data: Dataset, present: list[tuple[Part, list[Field]]], salt: str | None
+) -> tuple[Array, Array] | None:
+    """For integers in a narrow range, such as CCD numbers, hashing the range is less work."""
+    if data.missing or any(len(own) > 1 or part.is_constant(own) for part, own in present):
+        return None
+    arrays = []
+    for column in (part.column(own[0]) for part, own in present if len(part)):
+        values = column.values
+        if isinstance(values, Text) or values.dtype.kind != "i" or column.null is not None:
+            return None
+        if int(values[:100].max()) - int(values[:100].min()) > data.rows // 4:
+            return None
+        arrays.append(values)
+    low, high = min(int(a.min()) for a in arrays), max(int(a.max()) for a in arrays)
+    if high - low > data.rows // 4:
+        return None
+    index = stacked([np.subtract(a, low, dtype=np.int64).astype(np.int32) for a in arrays])
+    return index, md5_positions(integer_text(low + np.arange(high - low + 1)), salt_prefix(salt))
 
 
 def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> None:

@@ -30,6 +30,15 @@ def merge_labelings(labelings: Sequence[Labeling]) -> Labeling:
     return np.append(parent, np.int32(-1))[nodes], count
 
 
+def merge_groups(groups: Labeling, links: Sequence[Labeling]) -> Labeling:
+    """For each of `groups`, the larger group that `links` among their rows make it part of."""
+    labels, count = readonly(groups[0], np.int32), groups[1]
+    parent = np.arange(count, dtype=np.int32)
+    for own, size in links:
+        _join_through(parent, labels, readonly(own, np.int32), np.full(size, -1, np.int32))
+    return parent, number_components(parent)
+
+
 def connect(count: int, first: Array, second: Array) -> tuple[Array, int]:
     """The component of each of `count` nodes, given the ends of the edges, and their number."""
     parent = np.arange(count, dtype=np.int32)
@@ -59,6 +68,16 @@ def number_components(parent: Array) -> int:
         parent[node] = count if above == node else parent[above]
         count += above == node
     return count
+
+
+@kernel
+def _join_through(parent: Array, groups: Array, labels: Array, last_root: Array) -> None:
+    for row in range(len(groups)):
+        if groups[row] >= 0 and labels[row] >= 0:
+            root, other = find_root(parent, np.int64(groups[row])), np.int64(last_root[labels[row]])
+            if other >= 0:
+                join_roots(parent, root, find_root(parent, other))
+            last_root[labels[row]] = parent[root]
 
 
 @kernel

@@ -54,6 +54,13 @@ def histogram(codes: Array, size: int) -> Array:
     return np.sum(in_parallel(count, parts), axis=0)
 
 
+def rows_by_side(codes: Array, count: int, sides: Array, side_count: int) -> Array:
+    """The number of rows of each code on each side. The last line is for the code -1."""
+    counts = np.zeros((count + 1, side_count), np.int32)
+    _count_pairs(readonly(codes, np.int32), readonly(sides, np.uint8), counts)
+    return counts
+
+
 def count_each(keys: Array, wanted: Array) -> Array:
     """How many rows have each of a few wanted keys."""
 
@@ -120,6 +127,12 @@ def _mark(codes: Array, groups: Array, seen: Array) -> None:
 def _count(codes: Array, counts: Array) -> None:
     for i in range(len(codes)):
         counts[codes[i]] += 1
+
+
+@kernel
+def _count_pairs(codes: Array, sides: Array, counts: Array) -> None:
+    for i in range(len(codes)):
+        counts[codes[i], sides[i]] += 1
 
 
 @kernel

@@ -42,22 +42,26 @@ def _shorten(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None
             chords[i] = chord if chord < chords[i] else chords[i]
 
 
-def farthest_from_first(ra: Array, dec: Array, groups: Array, count: int) -> Array:
-    """For each group, the greatest separation of a row from its first row that has a position."""
+def farthest_from_first(ra: Array, dec: Array, groups: Array, count: int, least: float) -> Array:
+    """For each group, the greatest separation of a row from its first row that has a position.
+
+    Separations below `least` may be given as 0.
+    """
     state = np.zeros((count, 3))
     state[:, 1] = np.nan
-    _track_farthest(readonly(ra), readonly(dec), readonly(groups), state)
+    _track_farthest(readonly(ra), readonly(dec), readonly(groups), least, state)
     return np.degrees(2 * np.arcsin(np.sqrt(state[:, 2].clip(0, 1))))
 
 
 @kernel
-def _track_farthest(ra: Array, dec: Array, groups: Array, state: Array) -> None:
+def _track_farthest(ra: Array, dec: Array, groups: Array, least: float, state: Array) -> None:
     for i in range(len(groups)):
         if groups[i] >= 0 and dec[i] == dec[i]:
             own = state[groups[i]]  # RA and Dec of the first row, and the greatest haversine
             if own[1] != own[1]:
                 own[0], own[1] = ra[i], dec[i]
-            own[2] = max(own[2], separation_haversine(own[0], own[1], ra[i], dec[i]))
+            if abs(own[0] - ra[i]) + abs(own[1] - dec[i]) >= least:
+                own[2] = max(own[2], separation_haversine(own[0], own[1], ra[i], dec[i]))
 
 
 @step

@@ -10,7 +10,7 @@ from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Dependency
 from astrosplit.columns.classes import Classes
 from astrosplit.errors import counted, listing
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import codes_per_group, histogram
+from astrosplit.kernels.groupwise import codes_per_group, histogram, rows_by_side
 from astrosplit.report.model import GridCell, Report, RuleSummary, Side
 from astrosplit.rules.sides import CODES, NO_KEY, SIDES, TEST
 from astrosplit.rules.verdict import Verdict, cross
@@ -95,7 +95,9 @@ def _verdict(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]:
         )
     if dependencies:
         common = sum(d.status in (SHARED, UNIVERSAL) for d in dependencies)
-        words.append(f"The sides share {common} of the {len(dependencies)} dependencies examined.")
+        words.append(
+            f"Dependencies that the sides share: {common} of {len(dependencies)} examined."
+        )
     return " ".join(words), False
 
 
@@ -152,8 +154,7 @@ def _classes(classes: Classes | None, sides: Array) -> dict[str, dict[str, int]]
     if classes is None:
         return {}
     codes, names = classes
-    counts = histogram(codes * len(SIDES) + sides, len(names) * len(SIDES))
-    rows = counts.reshape(len(names), len(SIDES))
+    rows = rows_by_side(codes, len(names), sides, len(SIDES))[:-1]
     return {
         names[c]: dict(zip(SIDES, rows[c].tolist(), strict=True))
         for c in np.argsort(-rows.sum(axis=1), kind="stable")

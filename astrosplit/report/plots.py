@@ -16,7 +16,7 @@ from astrosplit.columns.clock import MJD_OF_1970
 from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, VALIDATION
 
 # Okabe and Ito's palette. Marker shapes tell the sides apart too.
-COLOURS = {"train": "#0072B2", "validation": "#E69F00", "test": "#D55E00", "excluded": "#999999"}
+COLOURS = {"train": "#0072B2", "validation": "#009E73", "test": "#D55E00", "excluded": "#999999"}
 _MARKERS = {"train": "o", "validation": "s", "test": "x", "excluded": "."}
 
 
@@ -40,9 +40,14 @@ def sky_map(sample: Sample) -> str | None:
     for side in (EXCLUDED, TRAIN, VALIDATION, TEST):
         if (own := sides == side).any():
             name = SIDES[side]
-            style = {"color": COLOURS[name], "markersize": size, "markeredgewidth": size / 4}
+            style = {
+                "color": COLOURS[name],
+                "markersize": size,
+                "markeredgewidth": max(0.7, size / 4),
+            }
             axes.plot(ra[own], dec[own], _MARKERS[name], label=name, alpha=0.8, **style)
     axes.invert_xaxis()
+    axes.xaxis.set_major_locator(MaxNLocator(9, steps=[1, 1.5, 2, 3, 6, 10]))
     axes.ticklabel_format(useOffset=False)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value % 360:.8g}"))
     axes.set(xlabel="RA (deg)", ylabel="Dec (deg)")
@@ -73,7 +78,7 @@ def timeline(sample: Sample) -> str | None:
         axes.axhline(-level, color="#cccccc", linewidth=0.6)
     axes.set_yticks(0.4 - np.arange(len(present)), [SIDES[side] for side in present])
     axes.tick_params(axis="y", length=0)
-    if dated and edges[0] > -719_000 and edges[-1] < 2_932_000:  # the years that it can label
+    if dated and np.abs(edges).max() < 300_000:  # the years that it can label
         axes.xaxis.set_major_locator(locator := AutoDateLocator())
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:

@@ -17,6 +17,7 @@ from astrosplit.columns.time_names import night_field, parse_longitude, time_fie
 from astrosplit.columns.times import TimeOptions, Times, note_times, read_nights, read_times
 from astrosplit.errors import ColumnError, RequestError, counted
 from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.md5 import md5_positions

@@ -58,7 +58,7 @@ def check_ids_name_stars(
             ("or use the ids as they are", "--trust-id"),
             rows=rows[mixed[clumps]],
         )
-    torn = np.bitwise_count(codes_per_group(codes[rows], clumps, count)) > 1
+    torn = mixed & (np.bitwise_count(codes_per_group(codes[rows], clumps, count)) > 1)
     parted = len(np.unique(ids[torn[clumps]]))
     finding = f'{among} lie within 0.5" of another id'
     if parted:
@@ -84,8 +84,9 @@ def warn_of_placeholders(keys: Keys, salt: str | None) -> None:
 
 def warn_of_scattered_ids(keys: Keys, positions: Positions, radius_deg: float) -> None:
     codes, distinct = keys.numbered
-    reach = farthest_from_first(*positions, codes, len(distinct))
-    scattered = np.count_nonzero(reach > max(10 * radius_deg, 1 / 60))
+    limit = max(10 * radius_deg, 1 / 60)
+    reach = farthest_from_first(*positions, codes, len(distinct), limit)
+    scattered = np.count_nonzero(reach > limit)
     if scattered:
         row = int((codes == reach.argmax()).argmax())
         keys.data.notes.warn(

@@ -16,26 +16,26 @@ from astrosplit.kernels.text import smallest_per_group
 from astrosplit.kernels.threads import blocks, in_parallel
 
 DEFAULT_CELL_ORDER = 13  # 26 arcseconds
-_NO_CELL = 2**62
+NO_CELL = 2**62
+
+
+def smallest_cells(labels: Array, count: int, positions: Positions | None, order: int) -> Array:
+    """Each group's, or NO_CELL if none of its rows has a position."""
+    if positions is None:
+        return np.full(count, NO_CELL)
+    return minimum_per_group(_cells(positions, order), labels, count, NO_CELL)
 
 
 def group_positions(
-    labels: Array,
-    count: int,
-    positions: Positions | None,
-    order: int,
-    ids: Sequence[Keys],
-    salt: str | None,
+    labels: Array, cells: Array, order: int, ids: Sequence[Keys], salt: str | None
 ) -> Array:
     """The hash position of each group's key."""
-    places, unkeyed = np.zeros(count, np.uint64), np.ones(count, bool)
-    if positions is not None:
-        cells = minimum_per_group(_cells(positions, order), labels, count, _NO_CELL)
-        prefix = salt_prefix(salt) + f"hpx{order}:".encode()
+    count, unkeyed = len(cells), cells == NO_CELL
+    places, prefix = np.zeros(count, np.uint64), salt_prefix(salt) + f"hpx{order}:".encode()
+    if not unkeyed.all():
         in_parallel(
             lambda b: md5_positions(integer_text(cells[b]), prefix, places[b]), blocks(count)
         )
-        unkeyed = cells == _NO_CELL
     for keys in ids:
         if unkeyed.any():
             codes, distinct = keys.numbered
@@ -62,7 +62,7 @@ def _cells(positions: Positions, order: int) -> Array:
         if ra.min() < 0 or ra.max() >= 360:
             ra = ra % 360
         cells[block] = hpgeom.angle_to_pixel(2**order, ra, dec, nest=True)
-        cells[block][unknown] = _NO_CELL
+        cells[block][unknown] = NO_CELL
 
     in_parallel(find, blocks(len(cells)))
     return cells

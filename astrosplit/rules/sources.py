@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -18,17 +18,22 @@ from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import MissingColumnError, RequestError
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.components import Labeling, merge_labelings
+from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings
+from astrosplit.kernels.groupwise import look_up, minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
-from astrosplit.kernels.sorting import factorize_range
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
     note_limits_of_positions,
     warn_of_placeholders,
     warn_of_scattered_ids,
 )
-from astrosplit.rules.source_keys import DEFAULT_CELL_ORDER, group_positions
+from astrosplit.rules.source_keys import (
+    DEFAULT_CELL_ORDER,
+    NO_CELL,
+    group_positions,
+    smallest_cells,
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,9 @@ class Sources:
         key = (self.position_columns, "links", radius_deg)
         return data.once(key, lambda: sky_groups(*self.read_positions(data), radius_deg))
 
-    def group(self, data: Dataset, salt: str | None, also: Sequence[Labeling] = ()) -> Grouping:
+    def group(
+        self, data: Dataset, salt: str | None, also: Mapping[str, Labeling] | None = None
+    ) -> Grouping:
         """`also` are further links, which join sources but make none."""
         ids = [read_keys(data, name, salt, "id") for name in self.ids]
         for keys in ids:
@@ -187,15 +194,20 @@ class Sources:
             note_limits_of_positions(data, self.position_columns, radius_deg)
             for keys in ids:
                 data.once(
-                    (self, keys.name), partial(warn_of_scattered_ids, keys, positions, radius_deg)
+                    (self, "scatter", keys.name),
+                    partial(warn_of_scattered_ids, keys, positions, radius_deg),
                 )
         labels, count = data.once((self, "links"), lambda: merge_labelings(labelings))
+        cells = data.once(
+            (self, "cells"), lambda: smallest_cells(labels, count, positions, self.cell_order)
+        )
         if also:
-            further = [(np.where(labels < 0, -1, own), size) for own, size in also]
-            labels, count = merge_labelings([(labels, count), *further])
-            labels, used = factorize_range(labels, count)
-            count = len(used)
-        places = group_positions(labels, count, positions, self.cell_order, ids, salt)
+            merged, count = data.once(
+                (self, "together", *also), partial(merge_groups, (labels, count), [*also.values()])
+            )
+            labels = look_up(np.append(merged, np.int32(-1)), labels)
+            cells = minimum_per_group(cells, merged, count, NO_CELL)
+        places = group_positions(labels, cells, self.cell_order, ids, salt)
         return Grouping((labels, places), "source", describe)
 
 

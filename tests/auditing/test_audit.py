@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -67,7 +68,8 @@ def test_our_own_split_passes_with_the_same_figures(csv, split, audit):
         == made.dependencies["ccd"]["test_rows_exposed"]
     )
     assert "independent" not in run.stdout
-    audit(*sides, "--id", "star", out=made.out).refused("another astrosplit command")
+    audit(*sides, "--id", "star", out=made.out).refused("would replace the input")
+    split(made.out / "train.csv", "--id", "star", out=run.out).refused("another astrosplit command")
 
 
 def test_identical_rows_are_found_across_formats(tmp_path, audit):
@@ -138,3 +140,4 @@ def test_a_random_row_split_of_tess_fails_with_the_exact_count(data, csv, audit)
         test.tic_id.isin(train.tic_id).sum(),
     )
     assert run.report["leaks"]["test_rows"] > 400
+    assert re.search(r"10 of 15,088 ids .* and \d of these twins", run.stdout)

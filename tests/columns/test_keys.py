@@ -127,6 +127,15 @@ def test_composites_join_canonical_parts_and_need_them_all():
     assert labels(result) == expected + [side(f"0\x1f{i}\x1f1") for i in range(30)]
 
 
+@given(st.integers(-(2**63), 2**63 - 30), st.lists(st.integers(0, 20), min_size=100))
+def test_a_narrow_range_of_integers_is_hashed_as_its_text(low, offsets):
+    ids = np.array([low + offset for offset in [0, 1, 2, *offsets]])
+    as_numbers, as_text = (
+        asp.split({"id": own}, asp.Categories("id"), salt=1) for own in (ids, ids.astype(str))
+    )
+    assert (labels(as_numbers), list(as_numbers.groups)) == (labels(as_text), list(as_text.groups))
+
+
 def test_the_last_byte_rule_and_exact_fractions():
     ids = np.arange(300, 1000)
     assert (asp.assign(ids, test="52/256") == "test").sum() == 153

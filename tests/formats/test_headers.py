@@ -240,8 +240,7 @@ def test_known_answers_for_real_images(data, split, tmp_path):
 
     assert split(images / "kepler", "--future").dependencies["QUARTER+CHANNEL"]["proxy"]
     assert (
-        split(images / "lco", "--radius", "1arcsec").dependencies["L1IDFLAT"]["status"]
-        == "separate"
+        split(images / "lco", "--radius", "1arcsec").dependencies["L1IDFLAT"]["status"] == "shared"
     )
     assert split(images, "--radius", "1arcmin").report["rows"] == 62
     shutil.copytree(images / "odd_headers", tmp_path / "odd")

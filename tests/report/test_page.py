@@ -36,7 +36,7 @@ def test_the_page_is_whole_in_order_and_keeps_users_text_as_text(csv, split):
         *["Sky", "Along", "What", "What", "Coverage", "Classes", "Not", "For"]
     ]
     assert page.index("No test row has") < page.index("<table")
-    assert "--purge kind" in page
+    assert "Remedies for <b>kind" in page
 
 
 def test_a_notebook_gets_a_fragment_whose_size_does_not_grow_with_the_rows():

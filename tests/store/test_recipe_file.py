@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -59,3 +62,11 @@ def test_a_flag_may_not_contradict_the_recipe(survey, split):
 )
 def test_a_bad_recipe_is_refused(survey, split, csv, text, cause):
     assert split(survey, "--recipe", csv(text, "recipe.toml")).refused(cause)
+
+
+def test_a_folder_of_format_1_opens_and_gives_the_same_sides(split, tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "stored")
+    before = {name: (stored / "out" / name).read_bytes() for name in ("train.csv", "test.csv")}
+    assert "is the one" in split(stored / "survey.csv", "--recipe", stored / "out").stdout
+    assert split(stored / "survey.csv", out=stored / "out").status == 0
+    assert {name: (stored / "out" / name).read_bytes() for name in before} == before
