@@ -214,9 +214,10 @@ def _why_empty(
             return cause, [
                 "Hold out fewer values, or stratify by classes that have several groups."
             ]
-        return f"{cause}, and the hash put none there", [
-            ("Fill the sides in hash order", "--balance")
-        ]
+        remedies: list[Remedy] = [("Fill the sides in hash order", "--balance")]
+        if (1 - recipe.shares.wanted.get(side, 0)) ** min(keys, 1000) < 0.001:
+            remedies.insert(0, ("If these rows are one side of an earlier split", "--salt second"))
+        return f"{cause}, and the hash put none there", remedies
     counts = histogram(outcomes, len(CODES))
     lost = ", ".join(f"{counts[c]:,} {CODES[c]}" for c in range(NO_KEY, len(CODES)) if counts[c])
     return f"all of its rows were excluded ({lost})", [

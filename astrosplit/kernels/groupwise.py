@@ -6,13 +6,14 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel
-from astrosplit.kernels.threads import bands, blocks, in_parallel
+from astrosplit.kernels.threads import bands, in_parallel
 
 
 def look_up(table: Array, index: Array) -> Array:
     """`table[index]`, on all cores. An index of -1 gives the last entry."""
-    found = np.empty(len(index), table.dtype)
-    in_parallel(lambda b: table.take(index[b], out=found[b], mode="wrap"), blocks(len(index)))
+    found, bits = np.empty(len(index), table.dtype), f"u{table.itemsize}"
+    entries, index = readonly(table).view(bits), readonly(index)
+    in_parallel(lambda part: _take(entries, index[part], found[part].view(bits)), bands(len(index)))
     return found
 
 
@@ -103,6 +104,12 @@ def majority(keys: Array) -> Array | None:
         if lead > 0 and 2 * np.count_nonzero(mask := keys == candidate) > len(keys):
             return mask
     return None
+
+
+@kernel
+def _take(entries: Array, index: Array, found: Array) -> None:
+    for i in range(len(index)):
+        found[i] = entries[index[i]]
 
 
 @kernel

@@ -69,7 +69,10 @@ def test_our_own_split_passes_with_the_same_figures(csv, split, audit):
     )
     assert "independent" not in run.stdout
     audit(*sides, "--id", "star", out=made.out).refused("would replace the input")
-    split(made.out / "train.csv", "--id", "star", out=run.out).refused("another astrosplit command")
+    assert split(made.out / "train.csv", "--id", "star").refused("--salt second")
+    split(made.out / "train.csv", "--id", "star", "--salt", 2, out=run.out).refused(
+        "another astrosplit command"
+    )
 
 
 def test_identical_rows_are_found_across_formats(tmp_path, audit):

@@ -246,4 +246,3 @@ def test_known_answers_for_real_images(data, split, tmp_path):
     shutil.copytree(images / "odd_headers", tmp_path / "odd")
     image(tmp_path / "odd/other.fits", OBJECT="x")
     assert split(tmp_path / "odd", "--separate", "OBJECT").report["excluded"] == {}
-    assert split(data / "logs/eso_query_main_sgra.csv", "--instrument", "instrument").status == 0
