@@ -142,8 +142,8 @@ def _ordered_columns(
         try:
             name = cut.needs(data.parts[0].table)[0].name
             if name not in seen:
-                seen.add(name)
                 timeline = cut.timeline(data)
+                seen.add(name)
                 yield name, timeline.comparable(), timeline.dated
         except AstrosplitError as error:
             if cut is not time or inspection.time is not None:

@@ -11,6 +11,7 @@ import numpy as np
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.numbers import matching
 from astrosplit.formats.arrow import is_utf8
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
@@ -23,6 +24,7 @@ from astrosplit.kernels.threads import blocks, in_parallel
 
 HASH_VERSION = "md5-v1"
 SEPARATOR = 0x1F
+_INVISIBLE = r"(?-i)\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xef\xbb\xbf"  # as UTF-8 bytes
 
 
 def salt_prefix(salt: str | None) -> bytes:
@@ -128,9 +130,9 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> No
         text = _joined([cell.text for cell in cells], sentinels)
         md5_positions(text, prefix, positions[block])
         missing[block] = text.empty
-        return is_utf8(text)
+        return _is_sound(text)
 
-    readable = in_parallel(hash_block, blocks(rows))
+    sound = in_parallel(hash_block, blocks(rows))
     if constant:
         positions[:], missing[:] = positions[:1], missing[:1]
     for field, column, lost in zip(fields, columns, rounded, strict=True):
@@ -143,10 +145,22 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> No
                 "Export the ids again as integers or text,",
                 ("or leave them out and link by position", "--radius 1arcsec"),
             )
-        if not all(readable) and isinstance(text := column.values, Text):
+        if not all(sound) and isinstance(text := column.values, Text):
             bad = np.array(["\N{REPLACEMENT CHARACTER}" in cell for cell in text.tolist()])
             if bad.any():
                 raise part.refuse(field, bad, "text that is not UTF-8", "Save the file as UTF-8.")
+            if (bad := matching(text, _INVISIBLE)).any():
+                raise part.refuse(
+                    field,
+                    bad,
+                    "a no-break or invisible space",
+                    "It would make another key than a plain space does. Replace it with one.",
+                )
+
+
+def _is_sound(text: Text) -> bool:
+    is_ascii = text.content.max(initial=0) < 128
+    return bool(is_ascii or (is_utf8(text) and not matching(text, _INVISIBLE).any()))
 
 
 def _sentinels(data: Dataset) -> list[bytes]:

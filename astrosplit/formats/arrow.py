@@ -73,8 +73,7 @@ def values_of(array: Any) -> Any:
 
 def is_utf8(text: Text) -> bool:
     try:
-        if text.content.max(initial=0) > 127:
-            to_arrow(text).validate(full=True)
+        to_arrow(text).validate(full=True)
     except ValueError:
         return False
     return True

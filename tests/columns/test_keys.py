@@ -153,3 +153,10 @@ def test_ids_that_are_not_utf8_are_refused():
     with pytest.raises(asp.DataError, match="not UTF-8") as caught:
         asp.assign([b"a", "é".encode(), "é".encode("latin-1")])
     assert list(caught.value.rows) == [2]
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u2009", "\u202f", "\u200b", "\ufeff"])
+def test_a_space_that_would_make_another_key_is_refused(space):
+    with pytest.raises(asp.DataError, match="invisible space") as caught:
+        asp.assign(["M 31", "\u03b1 Cen \u00e0\u2020", f"M{space}31"])
+    assert list(caught.value.rows) == [2]
