@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from astrosplit.rules.cut import Cut
     from astrosplit.rules.periods import Periods
     from astrosplit.rules.sources import Sources
+    from astrosplit.stored import StoredSplit, diff, explain, load
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,10 @@ _HOMES = {
     "Holdout": "rules.categories",
     "Periods": "rules.periods",
     "Sources": "rules.sources",
+    "StoredSplit": "stored",
+    "diff": "stored",
+    "explain": "stored",
+    "load": "stored",
 }
 
 __all__ = [
@@ -65,9 +70,13 @@ __all__ = [
     "RequestError",
     "Sources",
     "Split",
+    "StoredSplit",
     "assign",
     "audit",
+    "diff",
+    "explain",
     "folds",
+    "load",
     "split",
 ]
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_composite
-from astrosplit.cross_validation import Folds, development_folds, make_folds
+from astrosplit.cross_validation import Folds, make_folds
 from astrosplit.errors import AstrosplitWarning, RequestError
 from astrosplit.formats.inputs import expand, names_several
 from astrosplit.formats.table import Field, Table
@@ -35,6 +35,16 @@ Names = str | Sequence[str]
 PathLike = str | os.PathLike[str]
 
 
+class Earlier(NamedTuple):
+    """What a run takes from earlier ones. See `split`."""
+
+    recipe: Path | None
+    previous: Path | None
+    all_new: bool
+    fresh_test: bool
+    replace: bool
+
+
 def split(
     table: Any,
     *rules: Rule,
@@ -52,6 +62,10 @@ def split(
     hdu: str | int | None = None,
     per_file: bool | None = None,
     recipe: PathLike | None = None,
+    previous: PathLike | None = None,
+    all_new: bool = False,
+    fresh_test: bool = False,
+    replace: bool = False,
     **report: Any,
 ) -> Split:
     """Give each row the side that all rules allow.
@@ -85,6 +99,14 @@ def split(
         Whether each FITS file is one row. Images, spectra and light curves are by default.
     recipe
         The `recipe.toml` of an earlier split, to follow.
+    previous
+        The folder of an earlier release. Its recipe is followed, and its sources keep their sides.
+    all_new
+        Go on although none of the sources is known to `previous`.
+    fresh_test
+        Turn the old test into validation, and draw a new one from groups never seen before.
+    replace
+        Ignore the recipe and memory of `previous`, and take over only its ledger.
     **report
         What else the report examines. `shared`: columns or composites that are dependencies.
         `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
@@ -105,28 +127,24 @@ def split(
         rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
         purge, together, hdu, per_file, Inspection(**report),
     )  # fmt: skip
-    result, notes = _run(expand(table), *_following(given, recipe), several=names_several(table))
+    earlier = Earlier(_path(recipe), _path(previous), all_new, fresh_test, replace)
+    result, notes = _run(expand(table), given, earlier, several=names_several(table))
     _warn(notes)
     return result
 
 
 def split_into(
-    out: Path,
-    inputs: list[str],
-    given: Recipe,
-    stored: Path | None,
-    *,
-    replace: bool,
-    **options: Any,
+    out: Path, inputs: list[str], given: Recipe, earlier: Earlier, **options: Any
 ) -> Report:
-    """Split and write. A second run into `out` follows the recipe that is there."""
-    from astrosplit.store.writing import check_output, recipe_in
+    """Split and write. A second run into `out` continues the split that is there."""
+    from astrosplit.store.succession import predecessor
+    from astrosplit.store.writing import check_output
 
     files = expand(inputs)
-    given, digest = _following(given, stored)
     check_output(out, files)
-    result, _ = _run(files, given if replace else recipe_in(out, given), digest, eager=True)
-    return result.write(out, replace=replace, **options)
+    earlier = earlier._replace(previous=predecessor(out, earlier.previous))
+    result, _ = _run(files, given, earlier, eager=True)
+    return result.write(out, replace=earlier.replace, **options)
 
 
 def audit(
@@ -189,9 +207,11 @@ def audit(
     nearby = Sources(None, DEFAULT_RADIUS, ra=ra, dec=dec, angle_unit=angle_unit)
     rules: list[Rule] = []
     if id or radius is not None or overlap:
-        rules.append(replace(nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id))
+        rules.append(
+            dataclasses.replace(nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id)
+        )
     if future:
-        rules.append(replace(time_cut(inspection), future=True))
+        rules.append(dataclasses.replace(time_cut(inspection), future=True))
     recipe = Recipe(
         tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
     )
@@ -282,33 +302,42 @@ def _warn(messages: Sequence[str]) -> None:
         warnings.warn(message, AstrosplitWarning, stacklevel=3)
 
 
-def _following(given: Recipe, stored: PathLike | None) -> tuple[Recipe, str | None]:
-    """The recipe to follow, and the digest of the assignment that it once gave."""
-    if stored is None:
-        return given, None
-    from astrosplit.store.recipe_file import read_recipe
-
-    recorded, digest = read_recipe(Path(stored).expanduser())
-    return given.within(recorded, stored), digest
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
 
 def _run(
-    items: list[Any],
-    given: Recipe,
-    digest: str | None,
-    *,
-    several: bool = True,
-    eager: bool = False,
+    items: list[Any], recipe: Recipe, earlier: Earlier, *, several: bool = True, eager: bool = False
 ) -> tuple[Split, list[str]]:
     """The split, and its warnings. `eager` reads the report's columns in the same pass."""
-    recipe = given.completed()
+    digest = succession = None
+    if earlier.recipe is not None:
+        from astrosplit.store.recipe_file import read_recipe
+
+        recorded, digest = read_recipe(earlier.recipe)
+        recipe = recipe.within(recorded, earlier.recipe)
+    if earlier.fresh_test and (earlier.previous is None or earlier.replace):
+        raise RequestError(
+            "A fresh test follows an earlier split.",
+            ("Name it, without --replace", "--previous DIR"),
+        )
+    if earlier.previous is not None:
+        from astrosplit.store.succession import conclude, follow, start_anew
+
+        if earlier.replace:
+            succession = start_anew(earlier.previous)
+        else:
+            recipe, succession = follow(earlier.previous, recipe, fresh_test=earlier.fresh_test)
+    recipe = recipe.completed()
     data = _read(items, recipe, eager=eager)
-    assignment = assign_sides(data, recipe, Dependencies(data, recipe.inspection))
-    numbers = development_folds(assignment)
+    memory = succession.memory if succession else None
+    assignment = assign_sides(data, recipe, Dependencies(data, recipe.inspection), memory)
+    if succession is not None:
+        succession = conclude(assignment, succession, all_new=earlier.all_new)
     if digest is not None:
         same = "is the one" if digest == assignment.digest else "differs from the one"
         data.notes.findings.append(f"This assignment {same} that the recipe records.")
-    return Split(assignment, numbers, several), data.notes.warnings
+    return Split(assignment, succession, several), data.notes.warnings
 
 
 def _read(

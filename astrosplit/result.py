@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from astrosplit.cross_validation import development_folds
 from astrosplit.errors import counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
@@ -18,6 +19,7 @@ from astrosplit.splitting import Assignment
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
+    from astrosplit.store.succession import Succession
 
 
 def as_labels(sides: Array) -> Any:
@@ -33,8 +35,11 @@ class Split:
     pandas frames, and several inputs give a list with one table for each. Whole files give paths.
     """
 
-    def __init__(self, assignment: Assignment, folds: Array | None, several: bool) -> None:
-        self._assignment, self._folds, self._several = assignment, folds, several
+    def __init__(
+        self, assignment: Assignment, succession: Succession | None, several: bool
+    ) -> None:
+        self._assignment, self._succession, self._several = assignment, succession, several
+        self._folds = development_folds(assignment)
 
     @cached_property
     def train(self) -> Any:
@@ -100,7 +105,7 @@ class Split:
         Parameters
         ----------
         out
-            A new or empty folder, or one that holds an earlier run of this recipe.
+            A new or empty folder, or one whose split this one continues.
         labels_only
             Leave out the sides' rows.
         aligned
@@ -110,14 +115,19 @@ class Split:
         html
             Write the report as a page too.
         replace
-            Discard an earlier split in `out`, whatever its recipe.
+            Start anew in place of the split in `out`. Its ledger goes on.
         """
         from astrosplit.store.side_files import WriteOptions
+        from astrosplit.store.succession import take_over
         from astrosplit.store.writing import write_split
 
         names = aligned.split(",") if isinstance(aligned, str) else aligned
-        options = WriteOptions(labels_only, names, copy, html, replace)
-        return write_split(self._assignment, self._folds, Path(out).expanduser(), options)
+        folder, options = (
+            Path(out).expanduser(),
+            WriteOptions(labels_only, names, copy, html, replace),
+        )
+        assignment, succession = take_over(self._assignment, self._succession, folder, replace)
+        return write_split(assignment, self._folds, succession, folder, options)
 
     def __repr__(self) -> str:
         counts = zip(SIDES, histogram(self._assignment.sides, len(SIDES)), strict=True)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from astrosplit.columns.classes import Classes, read_classes
 from astrosplit.columns.dataset import Dataset
-from astrosplit.errors import DataError, Remedy, counted
+from astrosplit.errors import counted
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
+from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.sky_grid import Grid, build_grid
+from astrosplit.memory.exclusions import buffered_from_earlier, purged_from_earlier
+from astrosplit.memory.gathering import GroupingRule, gather, memory_name
+from astrosplit.memory.remembered import Memory, Recall, recall, with_sides_of_known_keys
 from astrosplit.progress import task
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import Inspection
@@ -22,14 +27,24 @@ from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.digits import placed_by_digits
+from astrosplit.rules.empty_sides import check_sides, dominance
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.periods import Periods
 from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.shared import cluster_grouping, purged
-from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION, sides_of
+from astrosplit.rules.sides import NEW, VALIDATION, sides_of
 from astrosplit.rules.source_checks import check_ids_name_stars
 from astrosplit.rules.sources import Sources
 from astrosplit.rules.verdict import Verdict, cross
+
+
+class Placement(NamedTuple):
+    """How a rule that makes groups placed them."""
+
+    rule: GroupingRule
+    grouping: Grouping
+    codes: Array
+    recall: Recall | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class Assignment:
     sources: Grouping | None
     classes: Classes | None
     dependencies: Dependencies
+    placements: Sequence[Placement] = ()
+    earlier: Memory | None = None
 
     @cached_property
     def sides(self) -> Array:
@@ -68,38 +85,47 @@ class Assignment:
         return np.where(labels < 0, count - 1 + np.cumsum(labels < 0, dtype=np.int32), labels)
 
 
-def assign_sides(data: Dataset, recipe: Recipe, dependencies: Dependencies) -> Assignment:
-    """`recipe` has been completed. What another recipe has worked out on `data` is reused."""
+def assign_sides(
+    data: Dataset,
+    recipe: Recipe,
+    dependencies: Dependencies,
+    earlier: Memory | None = None,
+    *,
+    checked: bool = True,
+) -> Assignment:
+    """`recipe` has been completed. What another recipe has worked out on `data` is reused.
+
+    Unless `checked`, sides may be empty and ids are not compared with positions.
+    """
+    data.continues = data.continues or earlier is not None
     classes = None
-    if recipe.stratify:
-        classes = data.once("classes", partial(read_classes, data, recipe.stratify, recipe.bins))
-    rules, verdicts, sources = [], [], None
+    if column := recipe.stratify:
+        classes = data.once(
+            ("classes", column, recipe.bins), partial(read_classes, data, column, recipe.bins)
+        )
+    run = _Run(data, recipe, dependencies, classes, earlier, checked)
+    rules, verdicts, placements, sources = [], [], [], None
+    alone = recipe.together and not any(isinstance(rule, Sources) for rule in recipe.deciding)
     with task("Grouping"):
-        for rule in recipe.rules:
-            links = recipe.together if isinstance(rule, Sources) else ()
-            key = (rule, links, replace(recipe, rules=(), together=(), report=Inspection()))
-            rule, verdict = data.once(
-                key, partial(_apply, rule, data, recipe, dependencies, classes)
+        for given in [*recipe.rules, *[None] * bool(alone)]:
+            links = recipe.together if given is None or isinstance(given, Sources) else ()
+            key = (given, links, replace(recipe, rules=(), together=(), report=Inspection()))
+            rule, verdict, placement = (
+                run.apply(given) if earlier else data.once(key, partial(run.apply, given))
             )
-            rules.append(rule)
-            if isinstance(rule, Sources):
-                sources = verdict.grouping
+            rules += [rule] if rule else []
+            sources = verdict.grouping if isinstance(rule, Sources) else sources
             if not getattr(rule, "report_only", False):
                 verdicts.append(verdict)
-        if recipe.together and not any(isinstance(rule, Sources) for rule in recipe.deciding):
-            grouping = cluster_grouping(dependencies, recipe.together, recipe.salt)
-            codes = _place(grouping, data, recipe, classes, bool(recipe.balance))
-            verdicts.append(
-                Verdict(f"{grouping.noun}s", codes, recipe.shares.validation > 0, grouping)
-            )
-        outcomes = cross(verdicts)
-        if (grid := buffer_grid(data, recipe)) is not None:
-            outcomes = buffered(outcomes, grid)
-        outcomes = purged(outcomes, dependencies, recipe.purge)
-    _check_sides(outcomes, verdicts, recipe)
-    _warn_of_unrehearsed_transfer(data, verdicts)
+                placements += [placement] if placement else []
+        outcomes = run.excluded(cross(verdicts))
+    if checked:
+        check_sides(outcomes, verdicts, recipe)
+        _warn_of_unrehearsed_transfer(data, verdicts)
     resolved = replace(recipe, rules=tuple(rules))
-    return Assignment(data, resolved, verdicts, outcomes, sources, classes, dependencies)
+    return Assignment(
+        data, resolved, verdicts, outcomes, sources, classes, dependencies, placements, earlier
+    )
 
 
 def buffer_grid(data: Dataset, recipe: Recipe) -> Grid | None:
@@ -124,7 +150,7 @@ def group_rows(
     else:
         grouping = rule.group(data, recipe.salt)
     if (dominant := grouping.dominant()) is not None and not isinstance(rule, Categories):
-        data.notes.warn(f"One {grouping.noun} {_dominance(grouping, dominant)}.")
+        data.notes.warn(f"One {grouping.noun} {dominance(grouping, dominant)}.")
     return grouping
 
 
@@ -137,93 +163,76 @@ def check_ids(rule: Rule, data: Dataset, grouping: Grouping, codes: Array) -> No
             check_ids_name_stars(data, grouping, codes, rule.position_columns, ", ".join(rule.ids))
 
 
-def _apply(
-    rule: Rule, data: Dataset, recipe: Recipe, dependencies: Dependencies, classes: Classes | None
-) -> tuple[Rule, Verdict]:
-    """The rule as resolved, and its verdict."""
-    shares = recipe.shares
-    if isinstance(rule, Cut):
-        timeline = rule.timeline(data)
-        rule = rule.resolved(timeline, shares)
-        return rule, rule.decide(data, timeline)
-    if isinstance(rule, Holdout):
-        return rule, rule.decide(data)
-    grouping = group_rows(rule, data, recipe, dependencies)
-    if isinstance(rule, Sources) and rule.by_digits:
-        grouping = placed_by_digits(grouping, shares)
-    codes = _place(grouping, data, recipe, classes, recipe.balance or isinstance(rule, Categories))
-    check_ids(rule, data, grouping, codes)
-    return rule, Verdict(rule.description, codes, shares.validation > 0, grouping)
+@dataclass(frozen=True)
+class _Run:
+    data: Dataset
+    recipe: Recipe
+    dependencies: Dependencies
+    classes: Classes | None
+    earlier: Memory | None
+    checked: bool
 
+    def apply(self, rule: Rule | None) -> tuple[Rule | None, Verdict, Placement | None]:
+        """The rule as resolved, and what it says. None stands for --together on its own."""
+        data, recipe, shares = self.data, self.recipe, self.recipe.shares
+        if isinstance(rule, Cut):
+            timeline = rule.timeline(data)
+            rule = rule.resolved(timeline, shares)
+            return rule, rule.decide(data, timeline, self.checked), None
+        if isinstance(rule, Holdout):
+            return rule, rule.decide(data), None
+        if rule is None:
+            grouping = cluster_grouping(self.dependencies, recipe.together, recipe.salt)
+        else:
+            grouping = group_rows(rule, data, recipe, self.dependencies)
+        if isinstance(rule, Sources) and rule.by_digits:
+            grouping = placed_by_digits(grouping, shares, self.checked)
+        _, grouping, codes, recalled = placement = self._place(rule, grouping)
+        if rule and self.checked:
+            check_ids(rule, data, grouping, codes)
+        # After a fresh test there is a validation side, whatever its share.
+        validates = shares.validation > 0 or bool(recalled and VALIDATION in recalled.inherited)
+        description = rule.description if rule else f"{grouping.noun}s"
+        return rule, Verdict(description, codes, validates, grouping), placement
 
-def _place(
-    grouping: Grouping, data: Dataset, recipe: Recipe, classes: Classes | None, balance: bool
-) -> Array:
-    if balance or classes:
-        return balanced_sides(grouping, recipe.shares, classes, data.notes)
-    return grouping.place(recipe.shares.by_position)
+    def excluded(self, outcomes: Array) -> Array:
+        """After buffers and purges: first against earlier releases, then among today's rows."""
+        recipe, earlier = self.recipe, self.earlier or Memory()
+        if recipe.buffer_deg and recipe.sources and (remembered := earlier.rules.get("sources")):
+            positions, places = recipe.sources.read_positions(self.data), remembered.evidence.places
+            outcomes = buffered_from_earlier(outcomes, positions, places, recipe.buffer_deg)
+        for name in (name for name in recipe.purge if name.lower() in earlier.purges):
+            outcomes = purged_from_earlier(
+                outcomes, self.dependencies.usage(name), earlier.purges[name.lower()]
+            )
+        if (grid := buffer_grid(self.data, recipe)) is not None:
+            outcomes = buffered(outcomes, grid)
+        return purged(outcomes, self.dependencies, recipe.purge, self.checked)
 
-
-def _dominance(grouping: Grouping, rows: Array) -> str:
-    return (
-        f"has {np.count_nonzero(rows):,} of the {len(rows):,} rows, "
-        f"held together by {grouping.describe(int(rows.argmax()))}"
-    )
-
-
-def _check_sides(outcomes: Array, verdicts: list[Verdict], recipe: Recipe) -> None:
-    wanted = set(recipe.shares.wanted)
-    if any(verdict.has_validation for verdict in verdicts):
-        wanted.add(VALIDATION)
-    for side in (TEST, VALIDATION, TRAIN):
-        if side in wanted and not (outcomes == np.uint8(side)).any():
-            cause, remedies = _why_empty(side, outcomes, verdicts, recipe, len(wanted))
-            raise DataError(f"The {CODES[side]} side came out empty: {cause}.", *remedies)
-
-
-def _why_empty(
-    side: int, outcomes: Array, verdicts: list[Verdict], recipe: Recipe, sides: int
-) -> tuple[str, list[Remedy]]:
-    if side == VALIDATION and not any(verdict.has_validation for verdict in verdicts):
-        return "no rule has a validation part", [
-            ("For a cut, say where it starts", "--validation-from VALUE"),
-            ("For a holdout, name its values", "--validate-on COLUMN=VALUE"),
-        ]
-    for verdict in verdicts:
-        grouping = verdict.grouping
-        if (
-            not grouping
-            or side in verdict.codes
-            or (side == VALIDATION and not verdict.has_validation)
-        ):
-            continue
-        keys, groups = grouping.key_ranks[1], counted(grouping.count, grouping.noun)
-        if keys == 0:
-            return f"no row has a key for {verdict.description}", [
-                "Check the columns and --missing. For files that span periods, give --per-row."
-            ]
-        if keys < min(grouping.count, 20):
-            finer = ("Key them by finer cells", "--cell-order 18")
-            return f"the {groups} lie in only {counted(keys, 'sky cell')}", [finer]
-        cause = f"the data hold {groups}"
-        if (dominant := grouping.dominant()) is not None:
-            cause += f", and one {_dominance(grouping, dominant)}"
-        if keys < sides:
-            return cause, [f"{sides} sides need {sides} groups: add data, or link less."]
-        if recipe.stratify or recipe.balance or grouping.noun.endswith("value"):
-            return cause, [
-                "Hold out fewer values, or stratify by classes that have several groups."
-            ]
-        remedies: list[Remedy] = [("Fill the sides in hash order", "--balance")]
-        if (1 - recipe.shares.wanted.get(side, 0)) ** min(keys, 1000) < 0.001:
-            remedies.insert(0, ("If these rows are one side of an earlier split", "--salt second"))
-        return f"{cause}, and the hash put none there", remedies
-    counts = histogram(outcomes, len(CODES))
-    lost = ", ".join(f"{counts[c]:,} {CODES[c]}" for c in range(NO_KEY, len(CODES)) if counts[c])
-    return f"all of its rows were excluded ({lost})", [
-        "Cross, buffer or purge less. Rules can be crossed only if groups recur: "
-        "the same sources seen at both times, or by both instruments."
-    ]
+    def _place(self, rule: GroupingRule, grouping: Grouping) -> Placement:
+        shares, notes = self.recipe.shares, self.data.notes
+        balance = self.recipe.balance or self.classes or isinstance(rule, Categories)
+        remembered = self.earlier.rules.get(memory_name(rule)) if self.earlier else None
+        if remembered is None:
+            codes = (
+                balanced_sides(grouping, shares, self.classes, notes)
+                if balance
+                else grouping.place(shares.by_position)
+            )
+            return Placement(rule, grouping, codes, None)
+        evidence = gather(rule, grouping, self.data, self.recipe, self.dependencies)
+        recalled = recall(
+            evidence, grouping.positions, remembered, getattr(rule, "radius_deg", None)
+        )
+        joined = np.append(recalled.components[0][: grouping.count], np.int32(-1))
+        keys, inherited = recalled.keys[: recalled.present], recalled.inherited[: recalled.present]
+        grouping = replace(grouping, known=(look_up(joined, grouping.labels), keys))
+        if balance:
+            inherited = with_sides_of_known_keys(inherited, keys, remembered)
+            codes = balanced_sides(grouping, shares, self.classes, notes, inherited)
+        else:
+            codes = grouping.spread(np.where(inherited == NEW, shares.by_position(keys), inherited))
+        return Placement(rule, grouping, codes, recalled)
 
 
 def _warn_of_unrehearsed_transfer(data: Dataset, verdicts: list[Verdict]) -> None:

@@ -84,6 +84,59 @@ def small(rng, scale):
     compare(rng, 1000, "fits", [("FITS by id", "--id source_id", others, 1, None)])
 
 
+def continuing(rng, scale):
+    """A second release of the same stars, with new astrometry, beside the first run."""
+    with tempfile.TemporaryDirectory() as folder:
+        first, second, kept, out = (Path(folder, n) for n in ("1.fits", "2.fits", "kept", "out"))
+
+        def make():
+            columns = workloads.catalogue(rng, int(1e7 * scale))
+            save(columns, first)
+            columns["dec"] += rng.normal(0, 0.05 / 3600, len(columns["dec"]))
+            save(columns | {"dec": columns["dec"].clip(-90, 90)}, second)
+
+        in_child(make)
+        for rule in ("--id source_id", "--radius 1arcsec"):
+            split = [*ASTROSPLIT, "split", "--no-html"]
+            start = time_commands([[*split, first, *rule.split(), "--out", kept]], kept)
+            again = time_commands([[*split, second, "--previous", kept, "--out", out]], out)
+            print_row(
+                f"Continuing `{rule}`, {int(1e7 * scale):,} rows",
+                again,
+                {"our first run": start},
+                0.4,
+            )
+
+
+def churn(rng, scale):
+    """The share of test stars that move to train when 10% more stars arrive."""
+    from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedGroupKFold
+
+    import astrosplit as asp
+
+    ra, dec, star = workloads.observe(rng, *workloads.all_sky(rng, 11_000), 5)
+    names = rng.permutation(11_000)[star]
+    releases = [star < 10_000, star >= 0]
+    tested = {}
+    for splitter in (
+        GroupShuffleSplit(1, test_size=0.2, random_state=0),
+        GroupKFold(5),
+        StratifiedGroupKFold(5),
+    ):
+        rows = [next(splitter.split(star[r], star[r] % 3, names[r]))[1] for r in releases]
+        tested[type(splitter).__name__] = [
+            star[r][own] for r, own in zip(releases, rows, strict=True)
+        ]
+    with tempfile.TemporaryDirectory() as folder:
+        tables = [{"ra": ra[r], "dec": dec[r], "star": star[r]} for r in releases]
+        first = asp.split(tables[0], asp.Sources(radius="1arcsec"), balance=True)
+        first.write(folder, html=False)
+        second = asp.split(tables[1], previous=folder)
+        tested["astrosplit, by sky and balanced"] = [first.test["star"], second.test["star"]]
+    moved = (f"{name} {1 - np.isin(*stars).mean():.1%}" for name, stars in tested.items())
+    print(f"\nTest stars that moved to train: {'; '.join(moved)}.")
+
+
 def headers(rng, scale):
     from astrosplit.formats.headers import read_files
 
@@ -116,7 +169,7 @@ def stilts_groups(rng, scale):
     for name in ("sparse", "crowded", "percolating"):
         with tempfile.TemporaryDirectory() as folder:
             path, ours, theirs = (Path(folder, n) for n in ("sky.fits", "ours", "theirs"))
-            ra, dec = getattr(workloads, name)(rng, max(20_000, int(200_000 * scale)))
+            ra, dec = getattr(workloads, name)(rng, 5_000 if name == "percolating" else 200_000)
             save({"ra": ra, "dec": dec}, path)
             split = [*ASTROSPLIT, "split", path, "--radius", "1arcsec", "--out", ours, "--quiet"]
             match = ["stilts", "tmatch1", f"in={path}", "matcher=sky", "values=ra dec", "params=1"]

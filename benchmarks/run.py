@@ -17,7 +17,9 @@ SUITES = {
     "images": "on_files",
     "fits": "on_files",
     "parquet_and_csv": "on_files",
+    "continuing": "on_files",
     "small": "on_files",
+    "churn": "on_files",
     "stilts_groups": "on_files",
 }
 

@@ -17,12 +17,12 @@ from astrosplit.formats.table import BLOCK_BYTES, Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import codes_per_group
 from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _ROW_NUMBERS = {"", "unnamed0", "index", "level0", "indexlevel0"}  # what pandas adds on saving
 
 
@@ -58,7 +58,7 @@ def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collec
         if not len(rows):
             break
         cells = _cells(data, rows, [fields[name] for fields in tables])
-        groups, distinct = factorize(_fingerprints(cells) + groups.astype(np.uint64) * _ODD)
+        groups, distinct = factorize(mixed(_fingerprints(cells), groups.astype(np.int64)))
         kept = torn_groups(sides[rows], groups, len(distinct))[groups]
         rows, groups = rows[kept], groups[kept]
     return rows[sides[rows] == TEST]
@@ -89,10 +89,7 @@ def _fingerprints(columns: list[Column]) -> Array:
         if exact and all(own.unreadable is None for own in numbers):
             with np.errstate(over="ignore"):
                 values = values.astype(np.float32 if "f4" in kinds else np.float64)
-            bits = np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0).view(
-                np.uint64
-            )
-            return (bits ^ bits >> np.uint64(29)) * _ODD
+            return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0).view(np.uint64)
     return stacked([md5_positions(key_text(column).text) for column in columns])
 
 

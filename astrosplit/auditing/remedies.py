@@ -30,7 +30,10 @@ class Invocation:
 
 
 def price_remedies(assignment: Assignment, name: str, invocation: Invocation) -> list[Remedy]:
-    """For an audit, a purge keeps the audited split, and the other two make a new one."""
+    """For an audit, a purge keeps the audited split, and the other two make a new one.
+
+    A split with a memory cannot change its recipe, so its remedies start anew.
+    """
     recipe = assignment.recipe if invocation.audit is None else _like_audited(assignment)
     price = partial(_price, assignment, name, invocation)
     together = replace(recipe, together=(*recipe.together, name))
@@ -51,7 +54,7 @@ def _price(
 ) -> Remedy:
     words = _command(invocation, trial, kind, name)
     try:
-        if kind == "purge":
+        if kind == "purge" and assignment.earlier is None:
             outcomes = purged(assignment.outcomes, assignment.dependencies, [name])
         else:
             data = assignment.data.aside()

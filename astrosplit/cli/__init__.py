@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from astrosplit import __version__
-from astrosplit.cli import audit, split
+from astrosplit.cli import audit, ledger, releases, split
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,12 @@ app = typer.Typer(
 )
 app.command(epilog=split.EXAMPLES, no_args_is_help=True)(split.split)
 app.command(epilog=audit.EXAMPLES, no_args_is_help=True)(audit.audit)
+app.command(no_args_is_help=True)(releases.diff)
+# A negative Dec is no option.
+app.command(no_args_is_help=True, context_settings={"ignore_unknown_options": True})(
+    releases.explain
+)
+app.add_typer(ledger.app, name="ledger")
 
 
 def _show_version(asked: bool) -> None:

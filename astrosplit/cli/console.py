@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -57,6 +58,14 @@ def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bo
         names = listing(f"{dependency.name} is {dependency.status}" for dependency in failing)
         console.print(literal(f"Failed, as asked: {names}.", "bold red"), soft_wrap=True)
     raise typer.Exit(LEAKED if report.leaked or failing else 0)
+
+
+def say(content: str | dict[str, Any]) -> None:
+    """Text as text, and anything else as JSON."""
+    if isinstance(content, str):
+        Console().print(literal(content), soft_wrap=True)
+    else:
+        print(json.dumps(content, indent=2))
 
 
 def check_statuses(asked: Sequence[str] | None) -> list[str]:

@@ -83,13 +83,21 @@ MISSING = _values(_INPUT, "VALUE", "A value that means unknown.")
 HDU = _value(_INPUT, "NAME", "The table to read in a FITS file.")
 PER_FILE = _switch(_INPUT, "--per-file", "Make each FITS file one row, as images are.")
 PER_ROW = _switch(_INPUT, "--per-row", "Take the rows inside light curves and spectra.")
-RECIPE = _value(_INPUT, "FILE", "Follow an earlier recipe.toml.")
+
+_EARLIER = "Earlier releases"
+RECIPE = _value(_EARLIER, "FILE", "Follow a recipe.toml, with no memory.")
+PREVIOUS = _value(_EARLIER, "DIR", "Continue this split: its sources keep their sides.")
+ALL_NEW = _switch(_EARLIER, "--all-new", "Go on although no source is recognised.")
+FRESH_TEST = _switch(_EARLIER, "--fresh-test", "Validate on the old test; test on newcomers.")
+REPLACE = _switch(_EARLIER, "--replace", "Start anew, and keep only the ledger.")
+
+FOLDER = typer.Argument(metavar="DIR", help="An output folder.")
+JSON = typer.Option(False, "--json", help="Print JSON.")
 
 OUT = _value(_OUTPUT, "DIR", "The folder to write.", "--out", "-o", default=...)
 OPTIONAL_OUT = _value(_OUTPUT, "DIR", "A folder for the report and all leaks.", "--out", "-o")
 ALIGNED = _value(_OUTPUT, "HDU,...", "FITS HDUs to split row for row, or none.")
 LABELS_ONLY = _switch(_OUTPUT, "--labels-only", "Write no rows, only their sides.")
 COPY = _switch(_OUTPUT, "--copy", "Copy whole files instead of linking to them.")
-REPLACE = _switch(_OUTPUT, "--replace", "Discard an earlier split in DIR.")
 NO_HTML = _switch(_OUTPUT, "--no-html", "Write no report page.")
 QUIET = _switch(_OUTPUT, "--quiet", "Print only warnings, leaks and errors.")

@@ -67,16 +67,19 @@ def split(
     per_file: bool = flag.PER_FILE,
     per_row: bool = flag.PER_ROW,
     recipe: Path | None = flag.RECIPE,
+    previous: Path | None = flag.PREVIOUS,
+    all_new: bool = flag.ALL_NEW,
+    fresh_test: bool = flag.FRESH_TEST,
+    replace: bool = flag.REPLACE,
     out: Path = flag.OUT,
     aligned: str | None = flag.ALIGNED,
     labels_only: bool = flag.LABELS_ONLY,
     copy: bool = flag.COPY,
-    replace: bool = flag.REPLACE,
     no_html: bool = flag.NO_HTML,
     quiet: bool = flag.QUIET,
 ) -> None:
     """Split tables or images into train, validation and test. Several rules are crossed."""
-    from astrosplit.api import split_into
+    from astrosplit.api import Earlier, split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
 
@@ -88,5 +91,7 @@ def split(
             "copy": copy,
             "html": not no_html,
         }
-        report = split_into(out, inputs, given, recipe, replace=replace, **writing)
+        report = split_into(
+            out, inputs, given, Earlier(recipe, previous, all_new, fresh_test, replace), **writing
+        )
     conclude(report, out, statuses, quiet)

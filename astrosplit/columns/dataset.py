@@ -97,6 +97,7 @@ class Dataset:
         self.items = items
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
+        self.continues = False  # an earlier split, some of whose ids and values it may lack
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
         columns, tables = [], choose_tables(items, needs, hdu, per_file)
@@ -144,11 +145,18 @@ class Dataset:
         twin.notes = Notes()
         return twin
 
-    def release(self) -> None:
-        """Free the columns and what was made of them. They are read again if needed."""
-        self._memory.clear()
+    def release(self, keep: Needs) -> None:
+        """Free the columns that `keep` does not name. They are read again if needed."""
+        for key in [key for key in self._memory if not _is_costly(key)]:
+            del self._memory[key]
         for part in self.parts:
-            part.columns.clear()
+            names = {field.name for field in keep(part.table)}
+            part.columns = {name: own for name, own in part.columns.items() if name in names}
+
+
+def _is_costly(key: Hashable) -> bool:
+    """Hashes and footprints, which a split's memory is about to need."""
+    return key == "corners" or (isinstance(key, tuple) and key[0] == "keys")
 
 
 def stacked(arrays: Sequence[Array]) -> Array:

@@ -28,9 +28,7 @@ _SKY_AXES = ("RA--", "DEC-", "GLON", "GLAT")
 
 def footprint_groups(data: Dataset) -> tuple[Labeling, Positions]:
     """The files that overlaps chain together, and the centre of each file's first image."""
-    table = data.parts[0].table
-    assert isinstance(table, HeaderTable)
-    rows, corners = _read_footprints(table)
+    rows, corners = read_footprints(data)
     groups, count = overlap_groups(corners)
     components, _ = connect(data.rows + count, rows, data.rows + groups)
     labels, centres = np.full(data.rows, -1, np.int32), np.full((2, data.rows), np.nan)
@@ -46,8 +44,14 @@ def footprint_groups(data: Dataset) -> tuple[Labeling, Positions]:
     return (labels, len(distinct)), Positions(*centres)
 
 
-def _read_footprints(table: HeaderTable) -> tuple[Array, Array]:
+def read_footprints(data: Dataset) -> tuple[Array, Array]:
     """The row, and the corners in ICRS, of each image that has a celestial WCS."""
+    table = data.parts[0].table
+    assert isinstance(table, HeaderTable)
+    return data.once("corners", lambda: _read_footprints(table))
+
+
+def _read_footprints(table: HeaderTable) -> tuple[Array, Array]:
     rows, corners = [], []
     for row, file in enumerate(table.files):
         for hdu in file.hdus:

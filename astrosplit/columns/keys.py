@@ -84,7 +84,7 @@ def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
     present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
-    if not present:
+    if not (present or data.continues):
         require_composite(data.parts[0].table, name)
     if len(present) == len(data.parts) and (dense := _dense_integers(data, present, salt)):
         return Keys(data, name, look_up(*dense[::-1]), np.zeros(data.rows, bool), dense)

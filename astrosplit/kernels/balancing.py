@@ -59,17 +59,20 @@ def tally(keys: Array, key_count: int, classes: Array | None, class_count: int =
     return Tally(starts, pairs % class_count, rows, class_count)
 
 
-def fill_shares(counts: Tally, shares: Sequence[float]) -> Array:
+def fill_shares(counts: Tally, shares: Sequence[float], placed: Array | None = None) -> Array:
     """For each key, the index of its share; `len(shares)` for the keys that are left over.
 
     First the keys that fit are taken. Then keys move in or out while that lessens the error. Each
     class keeps a key among the leftovers and, as far as its keys go, gets one in each share.
+    `placed` has the rows of each class that each share, and last the leftovers, hold already.
     """
+    placed = np.zeros((len(shares) + 1, counts.class_count)) if placed is None else placed
     parts = np.full(len(counts.starts) - 1, len(shares), np.uint8)
-    sizes, free = counts.class_rows, counts.class_keys
+    sizes, free = counts.class_rows + placed.sum(axis=0), counts.class_keys
     for part, share in enumerate(shares):
-        spare = free - np.clip(free - 1, 1, len(shares) - part)
-        before, taken = spare.copy(), np.zeros(counts.class_count)
+        unfilled = np.count_nonzero(placed[part + 1 :] == 0, axis=0)
+        spare = free - np.clip(free - 1, placed[-1] == 0, unfilled)
+        before, taken = spare.copy(), placed[part].astype(np.float64)
         left, inside = np.flatnonzero(parts == len(shares)), np.zeros(len(parts), np.bool_)
         state = (counts.starts, counts.classes, counts.rows, sizes, spare, taken, inside, share)
         _move(left, *state, _IF_IT_FITS)

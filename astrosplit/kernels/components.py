@@ -6,7 +6,7 @@ order in which links were made.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -30,12 +30,15 @@ def merge_labelings(labelings: Sequence[Labeling]) -> Labeling:
     return np.append(parent, np.int32(-1))[nodes], count
 
 
-def merge_groups(groups: Labeling, links: Sequence[Labeling]) -> Labeling:
-    """For each of `groups`, the larger group that `links` among their rows make it part of."""
-    labels, count = readonly(groups[0], np.int32), groups[1]
+def merge_groups(count: int, links: Iterable[tuple[Array, Labeling]]) -> Labeling:
+    """For each of `count` groups, the larger group that links make it part of.
+
+    A link has the group (or -1) of some rows, and a labeling of those rows.
+    """
     parent = np.arange(count, dtype=np.int32)
-    for own, size in links:
-        _join_through(parent, labels, readonly(own, np.int32), np.full(size, -1, np.int32))
+    for groups, (labels, size) in links:
+        last_root = np.full(size, -1, np.int32)
+        _join_through(parent, readonly(groups, np.int32), readonly(labels, np.int32), last_root)
     return parent, number_components(parent)
 
 

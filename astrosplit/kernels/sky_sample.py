@@ -6,6 +6,7 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel
+from astrosplit.kernels.mixing import scrambled
 from astrosplit.kernels.threads import bands, in_parallel
 
 _PATCHES_PER_DEGREE = 60.0
@@ -27,12 +28,10 @@ def sample_sky(ra: Array, dec: Array, wanted: int) -> Array:
 
 @kernel
 def _draw_lots(ra: Array, dec: Array, lots: Array) -> None:
-    """A number below 2**15 for each patch, by the SplitMix64 mixer; 2**15 for no position."""
+    """A number below 2**15 for each patch; 2**15 for no position."""
     for i in range(len(lots)):
         known = dec[i] == dec[i]
         east = (ra[i] + 360.0 if ra[i] < 0 else ra[i]) * _PATCHES_PER_DEGREE if known else 0.0
         north = (dec[i] + 90.0) * _PATCHES_PER_DEGREE if known else 0.0
-        mixed = np.uint64(int(north) << 32 | int(east)) + np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        lots[i] = mixed >> np.uint64(49) if known else np.uint64(2**15)
+        lot = scrambled(np.uint64(int(north) << 32 | int(east))) >> np.uint64(49)
+        lots[i] = lot if known else np.uint64(2**15)

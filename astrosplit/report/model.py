@@ -49,6 +49,7 @@ class Report:
     verdict: str
     leaked: bool
     audit: bool
+    whole_files: bool
     inputs: list[dict[str, Any]]
     rows: int
     groups: int | None

@@ -9,20 +9,35 @@ from astrosplit.columns.dataset import Notes
 from astrosplit.errors import listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.balancing import Tally, fill_folds, fill_shares, tally
-from astrosplit.kernels.groupwise import look_up
+from astrosplit.kernels.groupwise import look_up, rows_by_side
 from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.sides import Shares
+from astrosplit.rules.sides import NEW, SIDES, Shares, sides_of
 
 
 def balanced_sides(
-    grouping: Grouping, shares: Shares, classes: Classes | None, notes: Notes
+    grouping: Grouping,
+    shares: Shares,
+    classes: Classes | None,
+    notes: Notes,
+    inherited: Array | None = None,
 ) -> Array:
-    """Each row's code."""
-    counts = _tally(grouping, classes)
-    _warn_of_rare_classes(counts, classes, len(shares.wanted), "side", notes)
-    parts = fill_shares(counts, [float(share) for share in shares.wanted.values()][:-1])
-    sides = np.array(list(shares.wanted), np.uint8)[parts]
-    return grouping.spread(sides[grouping.key_ranks[0]])
+    """Each row's code. The groups that are NEW in `inherited` fill what the others leave."""
+    wanted, placed, new = list(shares.wanted), None, None
+    if inherited is not None:
+        codes = grouping.spread(inherited)
+        new = codes == NEW
+        kinds, count = (
+            (classes.codes, len(classes.names)) if classes else (np.zeros(len(codes), np.int32), 1)
+        )
+        placed = rows_by_side(kinds, count, sides_of(codes), len(SIDES))[:-1].T[wanted]
+    counts = _tally(grouping, classes, new)
+    if inherited is None:
+        _warn_of_rare_classes(counts, classes, len(wanted), "side", notes)
+    parts = fill_shares(counts, [float(share) for share in shares.wanted.values()][:-1], placed)
+    sides = np.array(wanted, np.uint8)[parts][grouping.key_ranks[0]]
+    return grouping.spread(
+        sides if inherited is None else np.where(inherited == NEW, sides, inherited)
+    )
 
 
 def fold_numbers(

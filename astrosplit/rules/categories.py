@@ -102,7 +102,7 @@ class Holdout:
             positions = md5_positions(Text.of(texts))
             own = np.isin(keys.positions, positions) & ~keys.missing
             for name, position in zip(names, positions, strict=True):
-                if not (own & (keys.positions == position)).any():
+                if not (data.continues or (own & (keys.positions == position)).any()):
                     raise _unknown(keys, name)
             codes[own] = side
         codes[keys.missing] = NO_KEY

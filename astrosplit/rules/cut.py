@@ -131,7 +131,11 @@ class Cut:
     def resolved(self, timeline: Timeline, shares: Shares) -> Cut:
         """The same with the dates that `future` stands for, so that they never move."""
         if self.test_from is not None:
-            return self
+            if not (self.future and shares.validation and self.validation_from is None):
+                return self
+            level = float(1 - shares.validation / (1 - shares.test))
+            (edge,) = timeline.edges_near([level], timeline.before(self.test_from))
+            return replace(self, validation_from=edge)
         if not self.future:
             raise RequestError(
                 "Nothing says where the test starts.",
@@ -144,11 +148,11 @@ class Cut:
             return replace(self, test_from=test_from, validation_from=validation_from)
         return replace(self, test_from=timeline.edges_near([float(1 - shares.test)])[0])
 
-    def decide(self, data: Dataset, timeline: Timeline) -> Verdict:
+    def decide(self, data: Dataset, timeline: Timeline, checked: bool = True) -> Verdict:
         edges = {VALIDATION: self.validation_from, TEST: self.test_from}
         edges = {side: edge for side, edge in edges.items() if edge is not None}
         codes = timeline.sides(edges, self.gap)
-        for side in (TEST, TRAIN, *edges):
+        for side in (TEST, TRAIN, *edges) if checked else ():
             if not (codes == np.uint8(side)).any():
                 raise timeline.empty_side(side, edges, self.gap)
         data.notes.findings += timeline.describe(edges)

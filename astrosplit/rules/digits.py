@@ -18,7 +18,7 @@ _POSITIONS = np.array([-(-digits * 2**64 // 100) for digits in range(100)], np.u
 _USE_HASH = "Leave out --by-digits: the hash suits any id."
 
 
-def placed_by_digits(grouping: Grouping, shares: Shares) -> Grouping:
+def placed_by_digits(grouping: Grouping, shares: Shares, checked: bool) -> Grouping:
     """The same groups, with ids that end in 00 at the start of the line and 99 at its end."""
     keys = grouping.known
     assert isinstance(keys, Keys)
@@ -40,7 +40,7 @@ def placed_by_digits(grouping: Grouping, shares: Shares) -> Grouping:
     positions[grouping.labels[rows]] = _POSITIONS[10 * tens + units]
 
     sides = shares.by_position(positions)
-    for side, share in shares.wanted.items() if len(sides) else ():
+    for side, share in shares.wanted.items() if len(sides) and checked else ():
         reached = np.mean(sides == side)
         chance = 3 * math.sqrt(share * (1 - share) / len(sides))
         if abs(reached - share) > chance + min(share, 1 - share) / 4:

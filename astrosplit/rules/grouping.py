@@ -12,6 +12,7 @@ from astrosplit.columns.keys import Keys
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import look_up, majority
 from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.text import Text
 from astrosplit.rules.sides import NO_KEY
 
 
@@ -25,6 +26,7 @@ class Grouping:
     known: tuple[Array, Array] | Keys
     noun: str  # what a group is
     describe: Callable[[int], str]  # what holds together the group of a row
+    key_texts: Text | None = None  # of each group, where its key is all that names it
 
     @property
     def labels(self) -> Array:

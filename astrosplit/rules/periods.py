@@ -22,7 +22,7 @@ from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sorting import factorize_range, factorize_whole_floats
-from astrosplit.kernels.text import Text
+from astrosplit.kernels.text import Text, join
 from astrosplit.rules.grouping import Grouping
 
 _CALENDAR = {"night": "D", "week": "D", "month": "M", "year": "Y"}
@@ -79,6 +79,10 @@ class Periods:
         return f"{self._noun}s" + (f" of {self.time}" if self.time else "")
 
     @property
+    def key_prefix(self) -> str:
+        return self.length if self.length in _CALENDAR else f"{round(self._days / SECOND, 3):.15g}s"
+
+    @property
     def _noun(self) -> str:
         return self.length if self.length in _CALENDAR else f"{self.length} period"
 
@@ -103,9 +107,9 @@ class Periods:
             dates, merged = np.unique(dates, return_inverse=True)
             if len(dates) < len(distinct):
                 labels = look_up(np.append(merged, -1).astype(np.int32), labels)
-            names, prefix = Text.of(np.datetime_as_string(dates).tolist()), self.length
+            names = Text.of(np.datetime_as_string(dates).tolist())
         else:
-            names, prefix = integer_text(distinct), f"{round(self._days / SECOND, 3):.15g}s"
+            names = integer_text(distinct)
 
         if ends is not None:
             labels, last = labels[: data.rows], labels[data.rows :]
@@ -122,8 +126,9 @@ class Periods:
                 return f"the {self.length} of {names.item(labels[row])}"
             return f"the {self._noun} from {show_date(distinct[labels[row]] * self._days)}"
 
-        positions = md5_positions(names, salt_prefix(salt) + f"{prefix}:".encode())
-        return Grouping((labels, positions), self._noun, describe)
+        texts = join(Text.of([self.key_prefix])[np.zeros(len(names), np.intp)], names, ord(":"))
+        positions = md5_positions(texts, salt_prefix(salt))
+        return Grouping((labels, positions), self._noun, describe, texts)
 
     def _ends_of_files(self, data: Dataset, times: Times, index: Array) -> Array | None:
         """Where rows are whole files, the count of periods at the end of each."""

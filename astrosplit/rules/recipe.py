@@ -28,6 +28,8 @@ DEFAULT_TEST = "0.2"
 MOST_RULES = 6
 MOST_FOLDS = 1_000
 _NOTHING_ASKED = Inspection()
+# These say how to read today's files, or add to the output, so they never contradict a recipe.
+_ADJUSTABLE = {"ra", "dec", "angle_unit", "trust_id", "time_format", "time_scale", "hdu", "folds"}
 
 
 @dataclass(frozen=True)
@@ -138,17 +140,18 @@ class Recipe:
 
     def within(self, recorded: Recipe, where: object, *remedies: Remedy) -> Recipe:
         """The recorded recipe, if nothing that was given here contradicts it."""
-        differences = _differences(
-            replace(self, rules=(), folds=None, report=_NOTHING_ASKED), recorded
-        )
-        unmatched = list(recorded.rules)
+        own = replace(self, rules=(), report=_NOTHING_ASKED)
+        differences, rules = _differences(own, recorded), list(recorded.rules)
+        free = list(range(len(rules)))
         for rule in self.rules:
-            alike = [other for other in unmatched if type(other) is type(rule)]
-            if closest := min(alike, key=lambda o, r=rule: len(_differences(r, o)), default=None):  # type: ignore[misc]
-                differences += _differences(rule, closest)
-                unmatched.remove(closest)
-            else:
+            alike = {i: _differences(rule, rules[i]) for i in free if type(rules[i]) is type(rule)}
+            if not alike:
                 differences.append(f"it has no rule for {rule.description}")
+                continue
+            closest, found = min(alike.items(), key=lambda pair: len(pair[1]))
+            differences += found
+            rules[closest] = replace(rules[closest], **_adjustable(rule))
+            free.remove(closest)
         if differences:
             raise RequestError(
                 f"This request contradicts the recipe in {where}: {'; '.join(differences)}.",
@@ -156,7 +159,7 @@ class Recipe:
                 *remedies,
             )
         report = replace(recorded.report, **settings(self.report))
-        return replace(recorded, folds=self.folds or recorded.folds, report=report)
+        return replace(recorded, **_adjustable(own), rules=tuple(rules), report=report)
 
     def _check(self) -> None:
         hashed = [r for r in self.deciding if isinstance(r, Sources | Periods | Categories)]
@@ -220,12 +223,16 @@ def settings(given: Rule | Recipe | Inspection) -> dict[str, Any]:
     return {k: v for k, (v, default) in values.items() if default is MISSING or v != default}
 
 
+def _adjustable(given: Rule | Recipe) -> dict[str, Any]:
+    return {name: value for name, value in settings(given).items() if name in _ADJUSTABLE}
+
+
 def _differences(given: Rule | Recipe, recorded: Rule | Recipe) -> list[str]:
     pairs = {name: (value, getattr(recorded, name)) for name, value in settings(given).items()}
     return [
         f"{name.replace('_', '-')} is {_show(old)} there and {_show(new)} here"
         for name, (new, old) in pairs.items()
-        if _meaning(name, new) != _meaning(name, old)
+        if name not in _ADJUSTABLE and _meaning(name, new) != _meaning(name, old)
     ]
 
 

@@ -32,7 +32,9 @@ def cluster_grouping(
     return Grouping((labels, positions), f"{name} value", lambda row: f"what they share of {name}")
 
 
-def purged(outcomes: Array, dependencies: Dependencies, names: Sequence[str]) -> Array:
+def purged(
+    outcomes: Array, dependencies: Dependencies, names: Sequence[str], checked: bool = True
+) -> Array:
     """Exclude the development rows that use, or are, anything that a test row depends on."""
     for usage in map(dependencies.usage, names):
         test = outcomes == TEST
@@ -40,7 +42,7 @@ def purged(outcomes: Array, dependencies: Dependencies, names: Sequence[str]) ->
         rows = usage.values.rows_using(usage.sharing_with(test, used))
         if usage.related:
             rows |= usage.rows_among(usage.lineage.ancestors(usage.nodes_of(used)))
-        for side in (TRAIN, VALIDATION):
+        for side in (TRAIN, VALIDATION) if checked else ():
             if (own := outcomes == side).any() and not (own & ~rows).any():
                 raise DataError(
                     f"The {CODES[side]} side came out empty: "

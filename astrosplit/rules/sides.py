@@ -27,20 +27,11 @@ CODES = (
     "buffer",
     "purged",
     "unassigned",
+    "conflict",
 )
-(
-    TRAIN,
-    VALIDATION,
-    TEST,
-    DEVELOPMENT,
-    NO_KEY,
-    GAP,
-    SPANS_CUT,
-    CROSSED,
-    BUFFER,
-    PURGED,
-    UNASSIGNED,
-) = range(len(CODES))
+TRAIN, VALIDATION, TEST, DEVELOPMENT = range(4)
+NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER, PURGED, UNASSIGNED, CONFLICT = range(4, len(CODES))
+NEW = 255  # of a group: no earlier release gave it a side
 
 SIDES = ("train", "validation", "test", "excluded")
 EXCLUDED = 3

@@ -23,7 +23,7 @@ def smallest_cells(labels: Array, count: int, positions: Positions | None, order
     """Each group's, or NO_CELL if none of its rows has a position."""
     if positions is None:
         return np.full(count, NO_CELL)
-    return minimum_per_group(_cells(positions, order), labels, count, NO_CELL)
+    return minimum_per_group(sky_cells(positions, order), labels, count, NO_CELL)
 
 
 def group_positions(
@@ -48,7 +48,7 @@ def group_positions(
     return places
 
 
-def _cells(positions: Positions, order: int) -> Array:
+def sky_cells(positions: Positions, order: int) -> Array:
     """Each row's nested HEALPix cell."""
     import hpgeom
 

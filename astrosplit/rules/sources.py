@@ -123,6 +123,10 @@ class Sources:
         return () if names is None else tuple(dict.fromkeys(map(str, names)))
 
     @property
+    def radius_deg(self) -> float | None:
+        return None if self.radius is None else parse_radius(self.radius, "radius")
+
+    @property
     def on_sky(self) -> bool:
         return self.radius is not None or self.overlap
 
@@ -203,7 +207,8 @@ class Sources:
         )
         if also:
             merged, count = data.once(
-                (self, "together", *also), partial(merge_groups, (labels, count), [*also.values()])
+                (self, "together", *also),
+                partial(merge_groups, count, [(labels, own) for own in also.values()]),
             )
             labels = look_up(np.append(merged, np.int32(-1)), labels)
             cells = minimum_per_group(cells, merged, count, NO_CELL)

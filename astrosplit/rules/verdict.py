@@ -44,7 +44,7 @@ def cross(verdicts: Sequence[Verdict]) -> Array:
 
 def _both(a: int, b: int) -> int:
     if max(a, b) >= NO_KEY:
-        return min(code for code in (a, b) if code >= NO_KEY)
+        return min((code for code in (a, b) if code >= NO_KEY), key=lambda c: (c == CROSSED, c))
     if a == b or (max(a, b) == DEVELOPMENT and min(a, b) in (TRAIN, VALIDATION)):
         return min(a, b)
     return CROSSED

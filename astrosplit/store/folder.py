@@ -96,8 +96,11 @@ class OutputFolder:
                 for path in made:
                     path.rmdir()
 
-    def stage(self, names: Sequence[str], *, replace: bool) -> Path:
-        """The folder in which to write these files, if that would cost none of the user's."""
+    def stage(self, names: Sequence[str], changing: Sequence[str], *, replace: bool) -> Path:
+        """The folder in which to write these files, if that would cost none of the user's.
+
+        Ours count as the user's once they were edited, except those that are `changing` anyway.
+        """
         ours, folders = self.our_files(), _folders(names)
         blocked = [f for f in folders if islink(self._at(f)) or isfile(self._at(f))]
         blocked += [
@@ -110,7 +113,11 @@ class OutputFolder:
                 _ELSEWHERE,
             )
         for name, size in () if replace else ours.items():
-            if lexists(self._at(name)) and os.lstat(self._at(name)).st_size != size:
+            if (
+                name not in changing
+                and lexists(self._at(name))
+                and os.lstat(self._at(name)).st_size != size
+            ):
                 raise OutputError(
                     f"{self._at(name)} was changed after astrosplit wrote it.",
                     _ELSEWHERE,
@@ -179,6 +186,19 @@ class OutputFolder:
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
+
+
+@contextmanager
+def refusing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise OutputError(
+            f"{out} cannot be written: {cause}. What was there is unchanged.",
+            "Free some disk space, or choose a folder that you may write to.",
+            ("To write the labels without the rows", "--labels-only"),
+        ) from error
 
 
 def _folders(names: Sequence[str]) -> list[str]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from astrosplit.auditing.commands import shortest_inputs
+from astrosplit.auditing.commands import Flag, shortest_inputs
 from astrosplit.auditing.examination import examine_assignment
 from astrosplit.auditing.remedies import Invocation
-from astrosplit.errors import OutputError
+from astrosplit.errors import OutputError, counted
+from astrosplit.formats.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import task
+from astrosplit.remembering import remember
 from astrosplit.report.build import build_report
 from astrosplit.report.model import Report
 from astrosplit.rules.recipe import Recipe
@@ -24,54 +26,88 @@ from astrosplit.store.assignments import (
     write_assignments,
     write_leaks,
 )
-from astrosplit.store.folder import OutputFolder
-from astrosplit.store.recipe_file import RECIPE_NAME, read_recipe, recipe_text
-from astrosplit.store.rerun import ANEW, check_no_source_moves
+from astrosplit.store.folder import OutputFolder, refusing
+from astrosplit.store.ledger_file import LEDGER_NAME, append_entry, read_history
+from astrosplit.store.memory_file import MEMORY_NAME, write_memory
+from astrosplit.store.recipe_file import RECIPE_NAME, recipe_text
 from astrosplit.store.side_files import SideFiles, WriteOptions
+from astrosplit.store.succession import Succession, holds_split
 
 REPORT_NAME, PAGE_NAME = "report.json", "report.html"
 
 
 def check_output(out: Path, inputs: Sequence[Path]) -> None:
     """Refuse an unusable folder before any work is done."""
-    with _refusing(out):
+    with refusing(out):
         OutputFolder(out).check_inputs(inputs)
 
 
-def recipe_in(out: Path, given: Recipe) -> Recipe:
-    """The recipe of the split that is in `out`, which `given` must agree with; else `given`."""
-    if RECIPE_NAME not in OutputFolder(out).our_files():
-        return given
-    return given.within(read_recipe(out).recipe, out, *ANEW)
-
-
 def write_split(
-    assignment: Assignment, folds: Array | None, out: Path, options: WriteOptions
+    assignment: Assignment,
+    folds: Array | None,
+    succession: Succession | None,
+    out: Path,
+    options: WriteOptions,
 ) -> Report:
+    """`succession` is that of `out`, if a split is there."""
     data, sides = assignment.data, SideFiles(assignment, options)
-    flags = [("aligned", ",".join(options.aligned or ()) or None), ("copy", options.copy)]
-    invocation = Invocation(shortest_inputs(data.items), str(out), flags)
-    examined = examine_assignment(assignment, invocation)
+    flags: list[Flag] = [
+        ("aligned", ",".join(options.aligned or ()) or None),
+        ("copy", options.copy),
+    ]
+    flags += [("previous", out), ("replace", True)] if assignment.earlier else []
+    examined = examine_assignment(
+        assignment, Invocation(shortest_inputs(data.items), str(out), flags)
+    )
     examined.not_checked.extend(sides.not_checked)
-    data.release()
+    data.release(lambda table: _remembered_fields(assignment.recipe, table))
 
-    with _staged(out, data.paths, [*sides.names, RECIPE_NAME], options) as staged:
-        if not options.replace and (out / RECIPE_NAME).exists():
-            check_no_source_moves(assignment, out)
+    with _staged(
+        out, data.paths, [*sides.names, MEMORY_NAME, LEDGER_NAME, RECIPE_NAME], options
+    ) as staged:
+        _check_unchanged(succession, out)
+        _inherit_ledger(assignment, succession, staged)
 
         def write_records() -> Report:
             report = build_report(assignment, examined)
             report.findings.extend(sides.findings)
             (staged / RECIPE_NAME).write_text(recipe_text(assignment), "utf-8", "replace")
+            write_memory(remember(assignment), staged / MEMORY_NAME)
             _write_records(assignment, folds, report, staged, options)
             return report
 
         with task("Writing", data.rows) as advance:
-            report = in_parallel(lambda job: job(), [write_records, *sides.jobs(staged, advance)])[
-                0
-            ]
+            report, *_ = in_parallel(
+                lambda job: job(), [write_records, *sides.jobs(staged, advance)]
+            )
     assert isinstance(report, Report)
     return report
+
+
+def _remembered_fields(recipe: Recipe, table: Table) -> list[Field]:
+    rule = recipe.sources
+    if rule is None or rule.report_only:
+        return []
+    placed = rule.position_columns.fields(table) if rule.radius or recipe.buffer_deg else []
+    return rule.key_fields(table) + placed
+
+
+def _check_unchanged(succession: Succession | None, out: Path) -> None:
+    """Under the lock: the split in `out` must be the one that this run took over from."""
+    if holds_split(out) and not (succession and succession.is_still_in(out)):
+        raise OutputError(
+            f"Another run wrote to {out} while this one worked.", "Run this one again."
+        )
+
+
+def _inherit_ledger(assignment: Assignment, succession: Succession | None, staged: Path) -> None:
+    if succession is not None:
+        shutil.copyfile(succession.folder / LEDGER_NAME, staged / LEDGER_NAME)
+    for exception in succession.exceptions if succession else ():
+        append_entry(staged, assignment.digest, **exception)
+    append_entry(
+        staged, assignment.digest, "split", text=f"Split {counted(assignment.data.rows, 'row')}."
+    )
 
 
 def write_audit(assignment: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
@@ -86,7 +122,12 @@ def _write_records(
     write_assignments(assignment, folds, staged / ASSIGNMENTS_NAME)
     (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
     if options.html:
-        (staged / PAGE_NAME).write_text(report.to_html(), "utf-8", "replace")
+        page = report.to_html()
+        if not report.audit:
+            from astrosplit.report.ledger_section import with_history
+
+            page = with_history(page, read_history(staged))
+        (staged / PAGE_NAME).write_text(page, "utf-8", "replace")
 
 
 @contextmanager
@@ -98,25 +139,12 @@ def _staged(
         OutputFolder(out),
         [*own, ASSIGNMENTS_NAME, REPORT_NAME, *[PAGE_NAME] * options.html],
     )
-    with _refusing(out), folder.locked():
+    with refusing(out), folder.locked():
         folder.check_inputs(inputs)
         if (earlier := folder.our_files()) and own[-1] not in earlier:
             raise OutputError(
                 f"{out} holds the output of another astrosplit command.",
                 ("Write to a new folder", "--out NEW"),
             )
-        yield folder.stage(names, replace=options.replace)
+        yield folder.stage(names, (LEDGER_NAME, PAGE_NAME), replace=options.replace)
         folder.commit(names)
-
-
-@contextmanager
-def _refusing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise OutputError(
-            f"{out} cannot be written: {cause}. What was there is unchanged.",
-            "Free some disk space, or choose a folder that you may write to.",
-            ("To write the labels without the rows", "--labels-only"),
-        ) from error

@@ -1,5 +1,6 @@
 import errno
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -13,6 +14,15 @@ import astrosplit as asp
 from tests.oracles import side
 
 STARS = {"id": range(60)}
+
+
+def rows_and_records(folder):
+    """All but the files that depend on the folder's history."""
+    return {
+        k: v
+        for k, v in visible(folder).items()
+        if k not in ("ledger.jsonl", "memory.npz", "report.json")
+    }
 
 
 def visible(folder):
@@ -52,7 +62,7 @@ def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_pat
             two_splits[order[0]].write(out, html=False)
             (out / "notes.txt").write_text("mine")
             mine = {"notes.txt": b"mine"}
-        before, after = visible(out), visible(tmp_path / "whole") | mine
+        before, after = visible(out), rows_and_records(tmp_path / "whole") | mine
         child = os.fork()
         if child == 0:
             try:
@@ -60,10 +70,18 @@ def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_pat
             finally:
                 os._exit(1)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert visible(out) in (before, after)
-        states.append(visible(out) == after)
+        states.append(visible(out) != before)
+        if states[-1]:
+            assert rows_and_records(out) == after
+            last = json.loads(visible(out)["ledger.jsonl"].splitlines()[-1])
+            assert (
+                last["digest"]
+                == json.loads(visible(out)["report.json"])["digest"]
+                == new.report.digest
+            )
+            assert list(asp.load(out).assign({"id": range(40)})) == list(new.labels[:40])
         new.write(out, replace=True, html=False)
-        assert visible(out) == after
+        assert rows_and_records(out) == after
         assert not any(path.is_symlink() for path in out.rglob("*"))
         if status == 0:
             break
@@ -78,20 +96,27 @@ def test_a_file_system_without_links(two_splits, tmp_path):
     with mock.patch("os.link", side_effect=refusal), mock.patch("os.symlink", side_effect=refusal):
         for result in two_splits:
             result.write(tmp_path / "out", replace=True, html=False)
-    assert visible(tmp_path / "out") == visible(tmp_path / "whole")
+    assert rows_and_records(tmp_path / "out") == rows_and_records(tmp_path / "whole")
 
 
 def test_two_writers_do_not_mix(two_splits, tmp_path):
     for i, result in enumerate(two_splits):
         result.write(tmp_path / f"whole{i}", html=False)
+
+    def write(result):
+        try:
+            return bool(result.write(tmp_path / "out", replace=True, html=False))
+        except asp.OutputError as error:
+            return "Another run" not in error.cause and pytest.fail(error.cause)
+
     with ThreadPoolExecutor(6) as pool:
-        list(
-            pool.map(
-                lambda result: result.write(tmp_path / "out", replace=True, html=False),
-                two_splits * 6,
-            )
-        )
-    assert visible(tmp_path / "out") in [visible(tmp_path / f"whole{i}") for i in (0, 1)]
+        written = sum(pool.map(write, two_splits * 6))
+    assert rows_and_records(tmp_path / "out") in [
+        rows_and_records(tmp_path / f"whole{i}") for i in (0, 1)
+    ]
+    assert [e["event"] for e in asp.load(tmp_path / "out").ledger.show().events].count(
+        "split"
+    ) == written
 
 
 @pytest.mark.parametrize("rerun", [False, True])
@@ -147,17 +172,16 @@ def test_users_files_and_inputs_are_never_overwritten(csv, split, tmp_path):
     assert (out / "test.csv").read_text() == "edited by the user"
 
 
-def test_a_second_run_follows_the_recipe_and_refuses_to_move_sources(csv, split):
+def test_a_second_run_follows_the_recipe(csv, split):
     out = split(csv(STARS), "--id", "id", "--salt", "s").out
     more = csv({"id": range(90), "ra": range(90), "dec": 0}, "more.csv")
     assert list(split(more, out=out).assignments.split) == [side(f"s\x1f{i}") for i in range(90)]
     split(more, "--id", "id", "--salt", "t", out=out).refused("salt is s there and t here")
-    with pytest.raises(asp.RequestError, match="salt"):
+    with pytest.raises(asp.OutputError, match="contradict"):
         asp.split(more, asp.Sources("id")).write(out, html=False)
 
     assert split(more, "--radius", "1arcsec", "--replace", out=out).status == 0
     assert split(more, "--radius", "1000mas", out=out).status == 0
-    split(csv({"ra": range(80), "dec": 0}), out=out).refused("can move a source", "--replace")
 
 
 def test_inputs_of_one_name_keep_their_folders(csv, split):
@@ -175,6 +199,12 @@ def test_labels_only(csv, split):
         "--labels-only",
         "--no-html",
     )
-    assert set(visible(run.out)) == {"assignments.parquet", "recipe.toml", "report.json"}
+    assert set(visible(run.out)) == {
+        "assignments.parquet",
+        "recipe.toml",
+        "report.json",
+        "memory.npz",
+        "ledger.jsonl",
+    }
     assert list(run.assignments.columns) == ["file", "row", "split", "reason", "group"]
     assert run.assignments.reason.fillna("").tolist() == ["no-key", *[""] * 30]

@@ -70,3 +70,5 @@ def test_a_folder_of_format_1_opens_and_gives_the_same_sides(split, tmp_path):
     assert "is the one" in split(stored / "survey.csv", "--recipe", stored / "out").stdout
     assert split(stored / "survey.csv", out=stored / "out").status == 0
     assert {name: (stored / "out" / name).read_bytes() for name in before} == before
+    assert asp.load(stored / "out").ledger.show().events[1]["text"] == "Fitted A on train."
+    assert asp.explain(stored / "out", 0).names["detection"][0] == "0"

@@ -1,0 +1,112 @@
+"""All by which groups can be recognised: names, positions and footprints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.components import Labeling, merge_groups
+from astrosplit.kernels.footprint_links import overlap_groups
+from astrosplit.kernels.groupwise import first_row_per_group, look_up
+from astrosplit.kernels.mixing import mixed
+from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.text import Text, concatenate
+
+
+class Names(NamedTuple):
+    """The distinct values of one namespace."""
+
+    groups: Array
+    hashes: Array  # without salt
+    text: Text
+
+
+class Places(NamedTuple):
+    groups: Array = np.zeros(0, np.int32)
+    ra: Array = np.zeros(0)
+    dec: Array = np.zeros(0)
+    sides: Array = np.zeros(0, np.uint8)  # that the rows there ended on
+
+
+class Outlines(NamedTuple):
+    groups: Array = np.zeros(0, np.int32)
+    corners: Array = np.zeros((0, 4, 3))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    count: int  # of groups
+    names: dict[str, Names] = field(default_factory=dict)
+    places: Places = field(default_factory=Places)
+    outlines: Outlines = field(default_factory=Outlines)
+
+
+def link(first: Evidence, second: Evidence, radius_deg: float | None) -> Labeling:
+    """The component of each group of `first`, then of `second`. Those of `first` number lowest."""
+    groups, links = [], []
+
+    def add(one: Names | Places | Outlines, other: Names | Places | Outlines, by: Labeling) -> None:
+        groups.append(np.concatenate([one.groups, other.groups + np.int32(first.count)]))
+        links.append(by)
+
+    for space in first.names.keys() & second.names.keys():
+        one, other = first.names[space], second.names[space]
+        codes, distinct = factorize(np.concatenate([one.hashes, other.hashes]))
+        add(one, other, (codes, len(distinct)))
+    if radius_deg and len(first.places.ra) and len(second.places.ra):
+        ra, dec = (np.concatenate([first.places[i], second.places[i]]) for i in (1, 2))
+        add(first.places, second.places, sky_groups(ra, dec, radius_deg))
+    if len(first.outlines.groups) and len(second.outlines.groups):
+        corners = np.concatenate([first.outlines.corners, second.outlines.corners])
+        add(first.outlines, second.outlines, overlap_groups(corners))
+    return merge_groups(first.count + second.count, zip(groups, links, strict=True))
+
+
+def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
+    """Both, with nothing twice, in the groups that `link` gave."""
+    into = components[0][: first.count], components[0][first.count :]
+    names = {}
+    for space in {**first.names, **second.names}:
+        own = [
+            (e.names[space], m)
+            for e, m in zip((first, second), into, strict=True)
+            if space in e.names
+        ]
+        hashes = np.concatenate([one.hashes for one, _ in own])
+        kept = _first_of_each(hashes)
+        groups = np.concatenate([look_up(mapping, one.groups) for one, mapping in own])
+        names[space] = Names(
+            groups[kept], hashes[kept], concatenate([n.text for n, _ in own])[kept]
+        )
+
+    def both(one: Places | Outlines, other: Places | Outlines) -> list[Array]:
+        groups = np.concatenate([look_up(into[0], one.groups), look_up(into[1], other.groups)])
+        return [groups, *map(np.concatenate, zip(one[1:], other[1:], strict=True))]
+
+    outlines = both(first.outlines, second.outlines)
+    kept = np.unique(outlines[1].reshape(-1, 12), axis=0, return_index=True)[1]
+    places = distinct_places(Places(*both(first.places, second.places)))
+    return Evidence(components[1], names, places, Outlines(*(array[kept] for array in outlines)))
+
+
+def distinct_places(places: Places) -> Places:
+    if not len(places.ra):
+        return places
+    kept = _first_of_each(mixed(places.ra, places.dec, places.groups * np.int64(4) + places.sides))
+    return places if len(kept) == len(places.ra) else Places(*(array[kept] for array in places))
+
+
+def first_rows(labels: Array, count: int) -> Array:
+    """The first row of each label, in row order."""
+    first = np.zeros(len(labels), bool)
+    first[first_row_per_group(labels, count)] = True
+    return np.flatnonzero(first)
+
+
+def _first_of_each(keys: Array) -> Array:
+    codes, distinct = factorize(keys)
+    return np.arange(len(keys)) if len(distinct) == len(keys) else first_rows(codes, len(distinct))

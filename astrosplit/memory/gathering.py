@@ -1,0 +1,95 @@
+"""The evidence that today's rows give of their groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.footprints import read_footprints
+from astrosplit.columns.keys import Keys, read_keys
+from astrosplit.columns.positions import Positions
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.text import Text
+from astrosplit.memory.evidence import Evidence, Names, Outlines, Places, first_rows
+from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.provenance.usage import Usage
+from astrosplit.rules.categories import Categories
+from astrosplit.rules.grouping import Grouping
+from astrosplit.rules.periods import Periods
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import EXCLUDED
+from astrosplit.rules.sources import Sources
+
+GroupingRule = Sources | Periods | Categories | None  # None stands for --together on its own
+
+
+def memory_name(rule: GroupingRule) -> str:
+    if isinstance(rule, Categories):
+        return f"values of {rule.column.lower()}"
+    if isinstance(rule, Periods):
+        return f"periods of {rule.key_prefix}"
+    return "sources" if rule else "rows kept together"
+
+
+def gather(
+    rule: GroupingRule, grouping: Grouping, data: Dataset, recipe: Recipe, known: Dependencies
+) -> Evidence:
+    """Its places are the rows that `placed_rows` gives, and are on no side yet."""
+    labels, names, clustered = grouping.labels, {}, list(recipe.together)
+    places, outlines = Places(), Outlines()
+    if isinstance(rule, Periods):
+        text = grouping.key_texts
+        assert text is not None
+        names["period"] = Names(np.arange(len(text), dtype=np.int32), md5_positions(text), text)
+        clustered = []
+    elif isinstance(rule, Categories):
+        plain = known.is_plain_column(rule.column)
+        clustered = [] if plain else [rule.column]
+        names = (
+            {"value": _of_keys(read_keys(data, rule.column, None, "category"), labels)}
+            if plain
+            else {}
+        )
+    elif isinstance(rule, Sources):
+        for name in rule.ids:
+            names[name.lower()] = _of_keys(read_keys(data, name, None, "id"), labels)
+        if rule.radius or recipe.buffer_deg:
+            ra, dec = positions = rule.read_positions(data)
+            rows = placed_rows(positions, labels)
+            own = labels[rows]
+            places = Places(own, ra[rows], dec[rows], np.full(len(own), EXCLUDED, np.uint8))
+        if rule.overlap:
+            rows, corners = read_footprints(data)
+            outlines = Outlines(labels[rows], corners)
+    for name in clustered:
+        names[f"shared {name.lower()}"] = _of_usage(known.usage(name), labels)
+    return Evidence(grouping.count, names, places, outlines)
+
+
+def placed_rows(positions: Positions, labels: Array) -> Array | slice:
+    usable = ~np.isnan(positions.dec) & (labels >= 0)
+    return slice(None) if usable.all() else np.flatnonzero(usable)
+
+
+def hashes_of(names: Sequence[str]) -> Array:
+    return md5_positions(Text.of(names))
+
+
+def _of_keys(keys: Keys, labels: Array) -> Names:
+    codes, distinct = keys.numbered
+    rows = first_rows(codes, len(distinct))
+    return Names(labels[rows], keys.positions[rows], keys.text(rows))
+
+
+def _of_usage(usage: Usage, labels: Array) -> Names:
+    """Each value and ancestor, with the group of a row that depends on it."""
+    codes = np.where(labels < 0, -1, usage.values.codes)
+    rows = np.flatnonzero(codes >= 0)
+    owners = dict(zip(codes[rows].tolist(), labels[rows].tolist(), strict=True))
+    groups = {node: group for code, group in owners.items() for node in usage.nodes[code]}
+    for node, user in (usage.lineage.ancestors(groups) if usage.related else {}).items():
+        groups.setdefault(node, groups[user or node])
+    return Names(np.array([*groups.values()], np.int32), hashes_of([*groups]), Text.of(groups))

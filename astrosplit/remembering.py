@@ -1,0 +1,59 @@
+"""The memory that an assignment leaves: all that it and its predecessors saw."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
+from astrosplit.memory.evidence import distinct_places, union
+from astrosplit.memory.exclusions import exposure_of
+from astrosplit.memory.gathering import gather, memory_name, placed_rows
+from astrosplit.memory.remembered import Memory, Remembered
+from astrosplit.rules.sources import Sources
+from astrosplit.splitting import Assignment, Placement
+
+
+def remember(assignment: Assignment) -> Memory:
+    earlier = assignment.earlier or Memory()
+    rules = {
+        memory_name(own.rule): _remember_rule(assignment, own) for own in assignment.placements
+    }
+    purges = {
+        name: exposure_of(
+            assignment.dependencies.usage(name), assignment.sides, earlier.purges.get(name)
+        )
+        for name in map(str.lower, assignment.recipe.purge)
+    }
+    mark = hashlib.sha256(repr((earlier.releases, assignment.digest)).encode())
+    for own in rules.values():
+        mark.update(own.keys[:: max(1, len(own.keys) // 10_000)].tobytes())
+    return Memory(rules, purges, (*earlier.releases, mark.hexdigest()[:16]))
+
+
+def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
+    data, (rule, grouping, codes, recall) = assignment.data.aside(), placement
+    labels, count = grouping.labels, grouping.count
+    evidence = (
+        recall.evidence
+        if recall
+        else gather(rule, grouping, data, assignment.recipe, assignment.dependencies)
+    )
+    if isinstance(rule, Sources) and len(evidence.places.ra):
+        sides = assignment.sides[placed_rows(rule.read_positions(data), labels)]
+        evidence = replace(evidence, places=evidence.places._replace(sides=sides))
+    sides = look_up(codes, first_row_per_group(labels, count))
+    rows = histogram(labels, count).astype(np.int32)
+    if recall is None:
+        evidence = replace(evidence, places=distinct_places(evidence.places))
+        return Remembered(evidence, sides, grouping.positions, rows)
+    components, total = recall.components
+    earlier_rows = np.bincount(components[evidence.count :], recall.earlier.rows, total)
+    return Remembered(
+        union(evidence, recall.earlier.evidence, recall.components),
+        np.append(sides, recall.inherited[count:]),
+        recall.keys,
+        np.append(rows, earlier_rows[count:].astype(np.int32)),
+    )
