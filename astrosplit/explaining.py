@@ -69,7 +69,7 @@ def explain_source(folder: Path, recipe: Recipe, memory: Memory, what: Any) -> E
                 int(places.sum()),
                 _key(own, recipe, group),
                 position,
-                _reason(recipe, name, side, position),
+                _reason(recipe, bool(own.rows.any()), side, position),
                 _rows(folder, group) if i == 0 else {},
             )
     raise DataError(
@@ -130,10 +130,10 @@ def _key(own: Remembered, recipe: Recipe, group: int) -> str | None:
     return texts[match.argmax()].replace(chr(SEPARATOR), "+") if match.any() else None
 
 
-def _reason(recipe: Recipe, rule: str, side: int, position: int) -> str:
+def _reason(recipe: Recipe, balanced: bool, side: int, position: int) -> str:
     if side == CONFLICT:
         return "it joins sources that earlier releases had put on different sides"
-    if recipe.balance or recipe.stratify or rule.startswith("values of"):
+    if balanced:
         return "keys were taken in hash order to fill the shares, and it has been remembered since"
     if recipe.shares.by_position(np.array([position], np.uint64))[0] != side:
         return "it is remembered there: a fresh test or a new validation share overrode the hash"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.memory.evidence import distinct_places, union
 from astrosplit.memory.exclusions import exposure_of
 from astrosplit.memory.gathering import gather, memory_name, placed_rows
@@ -44,8 +44,9 @@ def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
     if isinstance(rule, Sources) and len(evidence.places.ra):
         sides = assignment.sides[placed_rows(rule.read_positions(data), labels)]
         evidence = replace(evidence, places=evidence.places._replace(sides=sides))
-    sides = look_up(codes, first_row_per_group(labels, count))
-    rows = histogram(labels, count).astype(np.int32)
+    sides = look_up(codes, grouping.first_rows)
+    balanced = assignment.recipe.balances(rule)
+    rows = histogram(labels, count).astype(np.int32) if balanced else np.zeros(count, np.uint8)
     if recall is None:
         evidence = replace(evidence, places=distinct_places(evidence.places))
         return Remembered(evidence, sides, grouping.positions, rows)
@@ -55,5 +56,5 @@ def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
         union(evidence, recall.earlier.evidence, recall.components),
         np.append(sides, recall.inherited[count:]),
         recall.keys,
-        np.append(rows, earlier_rows[count:].astype(np.int32)),
+        np.append(rows, earlier_rows[count:].astype(rows.dtype)),
     )

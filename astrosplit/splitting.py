@@ -211,7 +211,7 @@ class _Run:
 
     def _place(self, rule: GroupingRule, grouping: Grouping) -> Placement:
         shares, notes = self.recipe.shares, self.data.notes
-        balance = self.recipe.balance or self.classes or isinstance(rule, Categories)
+        balance = self.recipe.balances(rule)
         remembered = self.earlier.rules.get(memory_name(rule)) if self.earlier else None
         if remembered is None:
             codes = (

@@ -12,7 +12,7 @@ from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys, typed_keys
 from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import first_row_per_group, look_up
+from astrosplit.kernels.groupwise import look_up
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.cut import Cut
@@ -56,7 +56,7 @@ def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> A
         codes |= dict.fromkeys(typed_keys(texts).tolist(), code)
     keys = read_keys(data, name, None, "sides")
     labels, distinct = keys.numbered
-    firsts = np.sort(first_row_per_group(labels, len(distinct)))
+    firsts = np.sort(keys.first_rows)
     words = keys.text(firsts).tolist()
     if unknown := [word for word in words if word not in codes]:
         raise DataError(

@@ -14,7 +14,6 @@ from astrosplit.columns.names import require_composite
 from astrosplit.columns.numbers import as_numbers, declared_missing
 from astrosplit.errors import DataError
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import first_row_per_group
 
 MOST_CLASSES = 10_000
 DEFAULT_BINS = 10
@@ -50,7 +49,7 @@ def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -
             f"{name!r} has {len(distinct):,} classes; the limit is {MOST_CLASSES:,}.",
             ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
         )
-    return _with_unknown(codes, list(map(keys.label, first_row_per_group(codes, len(distinct)))))
+    return _with_unknown(codes, list(map(keys.label, keys.first_rows)))
 
 
 def _numbers(data: Dataset, name: str, strict: bool) -> Array | None:

@@ -16,7 +16,7 @@ from astrosplit.formats.arrow import is_utf8
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
-from astrosplit.kernels.groupwise import histogram, look_up
+from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text, concatenate, join, utf8
@@ -57,6 +57,11 @@ class Keys:
         index, table = self._dense
         ranks, distinct = factorize(table, histogram(index, len(table)) == 0)
         return look_up(ranks, index), distinct
+
+    @cached_property
+    def first_rows(self) -> Array:
+        """The first row of each distinct value."""
+        return first_row_per_group(self.numbered[0], len(self.numbered[1]))
 
     def text(self, rows: Array) -> Text:
         """The canonical text at `rows`, which ascend and are not missing."""

@@ -49,14 +49,24 @@ def _write_integers(bits: Array, signed: bool, data: Array, offsets: Array) -> N
         digits = 1
         for power in range(1, 20):
             digits += magnitude >= _POWERS_OF_TEN[power]
-        for at in range(end + digits - 2, end - 1, -2):
-            pair = np.uint64(2) * (magnitude % np.uint64(100))
-            magnitude //= np.uint64(100)
-            data[np.uint64(at)] = _DIGIT_PAIRS[pair]
-            data[np.uint64(at + 1)] = _DIGIT_PAIRS[pair + np.uint64(1)]
-        if digits & 1:
-            data[end] = _ZERO + np.int64(magnitude)
+        at = end + digits
+        while at - end > 8:  # eight digits at a time, so that few divisions wait on each other
+            at -= 8
+            _write_digits(magnitude % _POWERS_OF_TEN[8], 8, data, at)
+            magnitude //= _POWERS_OF_TEN[8]
+        _write_digits(magnitude, at - end, data, end)
         end = offsets[i + 1] = end + digits
+
+
+@step
+def _write_digits(number: np.uint64, digits: int, data: Array, start: int) -> None:
+    for at in range(start + digits - 2, start - 1, -2):
+        pair = np.uint64(2) * (number % np.uint64(100))
+        number //= np.uint64(100)
+        data[np.uint64(at)] = _DIGIT_PAIRS[pair]
+        data[np.uint64(at + 1)] = _DIGIT_PAIRS[pair + np.uint64(1)]
+    if digits & 1:
+        data[start] = _ZERO + np.int64(number)
 
 
 @kernel

@@ -98,6 +98,12 @@ def factorize_whole_floats(values: Array) -> tuple[Array, Array]:
     return codes, distinct + int(first)
 
 
+def has_repeats(keys: Array) -> bool:
+    """Sorts `keys` in place."""
+    _sort_in_parallel(keys, bands(len(keys)))
+    return bool((keys[1:] == keys[:-1]).any())
+
+
 def _sort_in_parallel(values: Array, parts: list[slice]) -> None:
     """Partition at the cuts between `parts`, halving, then sort each part."""
 

@@ -41,6 +41,10 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
         pool.shutdown(cancel_futures=True)
 
 
+def at_once(*jobs: Callable[[], Result]) -> list[Result]:
+    return in_parallel(lambda job: job(), jobs)
+
+
 def blocks(rows: int, size: int | None = None) -> list[slice]:
     """Consecutive slices of at most `size` rows."""
     size = size or BLOCK_ROWS

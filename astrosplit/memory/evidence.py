@@ -13,7 +13,7 @@ from astrosplit.kernels.footprint_links import overlap_groups
 from astrosplit.kernels.groupwise import first_row_per_group, look_up
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sky_links import sky_groups
-from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.sorting import factorize, has_repeats
 from astrosplit.kernels.text import Text, concatenate
 
 
@@ -94,19 +94,19 @@ def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
 
 
 def distinct_places(places: Places) -> Places:
-    if not len(places.ra):
+    if not has_repeats(mixed(places.ra, places.dec)):
         return places
     kept = _first_of_each(mixed(places.ra, places.dec, places.groups * np.int64(4) + places.sides))
-    return places if len(kept) == len(places.ra) else Places(*(array[kept] for array in places))
+    return Places(*(array[kept] for array in places))
 
 
-def first_rows(labels: Array, count: int) -> Array:
-    """The first row of each label, in row order."""
-    first = np.zeros(len(labels), bool)
-    first[first_row_per_group(labels, count)] = True
+def in_row_order(firsts: Array, rows: int) -> Array:
+    """Distinct row numbers, sorted."""
+    first = np.zeros(rows, bool)
+    first[firsts] = True
     return np.flatnonzero(first)
 
 
 def _first_of_each(keys: Array) -> Array:
     codes, distinct = factorize(keys)
-    return np.arange(len(keys)) if len(distinct) == len(keys) else first_rows(codes, len(distinct))
+    return in_row_order(first_row_per_group(codes, len(distinct)), len(keys))

@@ -13,7 +13,7 @@ from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
-from astrosplit.memory.evidence import Evidence, Names, Outlines, Places, first_rows
+from astrosplit.memory.evidence import Evidence, Names, Outlines, Places, in_row_order
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.usage import Usage
 from astrosplit.rules.categories import Categories
@@ -79,8 +79,7 @@ def hashes_of(names: Sequence[str]) -> Array:
 
 
 def _of_keys(keys: Keys, labels: Array) -> Names:
-    codes, distinct = keys.numbered
-    rows = first_rows(codes, len(distinct))
+    rows = in_row_order(keys.first_rows, len(labels))
     return Names(labels[rows], keys.positions[rows], keys.text(rows))
 
 

@@ -27,7 +27,7 @@ class Remembered:
     evidence: Evidence
     sides: Array  # or CONFLICT
     keys: Array  # the hash position by which each was first placed
-    rows: Array  # in the latest release that had it
+    rows: Array  # in the latest release that had it; 0 unless the rule balances
 
 
 class Exposure(NamedTuple):
@@ -100,14 +100,14 @@ def with_fresh_test(memory: Memory) -> Memory:
     return replace(memory, rules=rules, purges=purges)
 
 
-def with_validation_redrawn(memory: Memory, shares: Shares, balance: bool) -> Memory:
+def with_validation_redrawn(memory: Memory, shares: Shares) -> Memory:
     """The line inside development is drawn anew, by hash or by the groups' rows. Test stays."""
     rules = {}
     for name, own in memory.rules.items():
         development, sides = np.flatnonzero(own.sides < TEST), own.sides.copy()
         keys, ranks = np.unique(own.keys[development], return_inverse=True)
         chosen = shares.by_position(keys) == VALIDATION
-        if shares.validation and (balance or name.startswith("values of")):
+        if shares.validation and own.rows.any():
             rows = np.bincount(ranks, own.rows[development], len(keys)).astype(np.int64)
             counts = Tally(np.arange(len(keys) + 1), np.zeros(len(keys), np.int64), rows, 1)
             chosen = fill_shares(counts, [float(shares.validation / (1 - shares.test))]) == 0

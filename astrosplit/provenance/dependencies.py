@@ -121,7 +121,7 @@ class Dependencies:
         codes, distinct = keys.numbered
 
         def list_names() -> list[tuple[str, ...]]:
-            firsts = first_row_per_group(codes, len(distinct))
+            firsts = keys.first_rows
             names = product_names(keys.text(np.sort(firsts)).tolist())
             return [(names[i],) for i in firsts.argsort().argsort()]
 

@@ -15,7 +15,7 @@ from astrosplit.columns.names import require_composite
 from astrosplit.errors import DataError, RequestError, counted, listing, suggestion
 from astrosplit.formats.in_memory import to_column
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.groupwise import first_row_per_group, histogram
+from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
 from astrosplit.rules.grouping import Grouping
@@ -129,7 +129,7 @@ def _as_names(given: Any) -> tuple[str, ...] | None:
 
 def _unknown(keys: Keys, name: str) -> DataError:
     codes, distinct = keys.numbered
-    rows, firsts = histogram(codes, len(distinct)), first_row_per_group(codes, len(distinct))
+    rows, firsts = histogram(codes, len(distinct)), keys.first_rows
     commonest = np.argsort(-rows, kind="stable")[:1000]
     labels = [keys.label(firsts[i]) for i in commonest]
     held = (

@@ -10,7 +10,6 @@ import numpy as np
 from astrosplit.columns.keys import Keys
 from astrosplit.columns.numbers import matching
 from astrosplit.errors import DataError, RequestError
-from astrosplit.kernels.groupwise import first_row_per_group
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import SIDES, Shares
 
@@ -24,7 +23,7 @@ def placed_by_digits(grouping: Grouping, shares: Shares, checked: bool) -> Group
     assert isinstance(keys, Keys)
     if any((share * 100).denominator != 1 for share in shares.wanted.values()):
         raise RequestError("Two digits can give only whole percentages.", _USE_HASH)
-    rows = np.sort(first_row_per_group(grouping.labels, grouping.count))
+    rows = np.sort(keys.first_rows)
     text = keys.text(rows)
     if not (whole := matching(text, r"^-?\d+$")).all():
         raise DataError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from astrosplit.columns.keys import Keys
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import look_up, majority
+from astrosplit.kernels.groupwise import first_row_per_group, look_up, majority
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
 from astrosplit.rules.sides import NO_KEY
@@ -41,6 +41,15 @@ class Grouping:
     @property
     def count(self) -> int:
         return len(self.positions)
+
+    @property
+    def first_rows(self) -> Array:
+        known = self.known
+        return (
+            known.first_rows
+            if isinstance(known, Keys)
+            else first_row_per_group(known[0], self.count)
+        )
 
     @cached_property
     def key_ranks(self) -> tuple[Array, int]:

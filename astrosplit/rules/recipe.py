@@ -115,6 +115,9 @@ class Recipe:
                 return replace(own, **settings(report))
         return report
 
+    def balances(self, rule: Rule | None) -> bool:
+        return bool(self.balance or self.stratify or isinstance(rule, Categories))
+
     def needs(self, table: Table) -> list[Field]:
         needed = [f for r in self.rules if not isinstance(r, Categories) for f in r.needs(table)]
         for name in self.acted_on:

@@ -10,7 +10,7 @@ from astrosplit.columns.keys import Keys, salt_prefix
 from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
-from astrosplit.kernels.groupwise import first_row_per_group, minimum_per_group
+from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import smallest_per_group
 from astrosplit.kernels.threads import blocks, in_parallel
@@ -38,9 +38,7 @@ def group_positions(
         )
     for keys in ids:
         if unkeyed.any():
-            codes, distinct = keys.numbered
-            rows = first_row_per_group(codes, len(distinct))
-            rows = np.sort(rows[unkeyed[labels[rows]]])
+            rows = np.sort(keys.first_rows[unkeyed[labels[keys.first_rows]]])
             smallest = smallest_per_group(keys.text(rows), labels[rows], count)
             keyed = smallest >= 0
             places[keyed] = keys.positions[rows[smallest[keyed]]]

@@ -71,9 +71,7 @@ def follow(folder: Path, given: Recipe, *, fresh_test: bool = False) -> tuple[Re
             for r in recipe.rules
         ]
         recipe = replace(recipe, rules=tuple(rules), validation=given.validation)
-        memory = with_validation_redrawn(
-            memory, recipe.shares, bool(recipe.balance or recipe.stratify)
-        )
+        memory = with_validation_redrawn(memory, recipe.shares)
     if fresh_test:
         if any(isinstance(rule, Cut | Holdout) for rule in recipe.rules):
             raise RequestError(

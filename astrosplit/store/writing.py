@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from astrosplit.auditing.commands import Flag, shortest_inputs
@@ -13,7 +14,7 @@ from astrosplit.auditing.remedies import Invocation
 from astrosplit.errors import OutputError, counted
 from astrosplit.formats.table import Field, Table
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.threads import in_parallel
+from astrosplit.kernels.threads import at_once
 from astrosplit.progress import task
 from astrosplit.remembering import remember
 from astrosplit.report.build import build_report
@@ -72,14 +73,14 @@ def write_split(
             report = build_report(assignment, examined)
             report.findings.extend(sides.findings)
             (staged / RECIPE_NAME).write_text(recipe_text(assignment), "utf-8", "replace")
-            write_memory(remember(assignment), staged / MEMORY_NAME)
-            _write_records(assignment, folds, report, staged, options)
+            at_once(
+                partial(_write_records, assignment, folds, report, staged, options),
+                lambda: write_memory(remember(assignment), staged / MEMORY_NAME),
+            )
             return report
 
         with task("Writing", data.rows) as advance:
-            report, *_ = in_parallel(
-                lambda job: job(), [write_records, *sides.jobs(staged, advance)]
-            )
+            report, *_ = at_once(write_records, *sides.jobs(staged, advance))
     assert isinstance(report, Report)
     return report
 
