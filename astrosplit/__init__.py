@@ -24,13 +24,14 @@ from astrosplit.errors import (
 if TYPE_CHECKING:
     from astrosplit.api import assign, audit, folds, split
     from astrosplit.cross_validation import Folds
+    from astrosplit.diffing import diff
     from astrosplit.report.model import Report
     from astrosplit.result import Split
     from astrosplit.rules.categories import Categories, Holdout
     from astrosplit.rules.cut import Cut
     from astrosplit.rules.periods import Periods
     from astrosplit.rules.sources import Sources
-    from astrosplit.stored import StoredSplit, diff, explain, load
+    from astrosplit.stored import StoredSplit, explain, load
 
 __version__ = "0.1.0"
 
@@ -49,7 +50,7 @@ _HOMES = {
     "Periods": "rules.periods",
     "Sources": "rules.sources",
     "StoredSplit": "stored",
-    "diff": "stored",
+    "diff": "diffing",
     "explain": "stored",
     "load": "stored",
 }

@@ -125,7 +125,7 @@ def split(
     """
     given = Recipe(
         rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
-        purge, together, hdu, per_file, Inspection(**report),
+        purge, together, hdu, per_file, Inspection.of(report),
     )  # fmt: skip
     earlier = Earlier(_path(recipe), _path(previous), all_new, fresh_test, replace)
     result, notes = _run(expand(table), given, earlier, several=names_several(table))
@@ -203,7 +203,7 @@ def audit(
             ("or a table", "FILE --split-column COLUMN"),
         )
     items = expand(table) if by_column else [item for own in by_side.values() for item in own]
-    inspection = Inspection(**report)
+    inspection = Inspection.of(report)
     nearby = Sources(None, DEFAULT_RADIUS, ra=ra, dec=dec, angle_unit=angle_unit)
     rules: list[Rule] = []
     if id or radius is not None or overlap:

@@ -12,6 +12,17 @@ Remedy = str | tuple[str, str]
 
 _SINGLE_FLAG = re.compile(r"--([a-z-]+)(?: (\S+))?")
 
+# The flags that are not keywords of their own name.
+_IN_PYTHON = {
+    "period": "Periods({!r})",
+    "instrument": "Categories({!r})",
+    "separate": "Categories({!r})",
+    "hold-out": "Holdout(column, test=...)",
+    "validate-on": "Holdout(column, validation=...)",
+    "regime": "Cut.regime({})",
+    "per-row": "per_file=False",
+}
+
 
 class AstrosplitError(ValueError):
     """The input or the request was refused, and nothing was written.
@@ -82,6 +93,8 @@ def _as_keyword(flag: str) -> str:
     if match is None:
         return ""
     name, value = match.groups()
+    if name in _IN_PYTHON:
+        return f"  (in Python, {_IN_PYTHON[name].format(value)})"
     if value is None:
         value = "True"
     elif not value.replace(".", "").isdigit():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import asdict, dataclass
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,15 @@ from typing import Any
 import numpy as np
 
 from astrosplit.columns.dataset import Dataset
-from astrosplit.errors import RequestError, listing
+from astrosplit.errors import AstrosplitError, AstrosplitWarning, RequestError
 from astrosplit.explaining import Explanation, explain_source
 from astrosplit.formats.inputs import expand
-from astrosplit.memory.comparison import Change, compare
+from astrosplit.memory.remembered import Memory
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.result import as_labels
-from astrosplit.rules.categories import Holdout
-from astrosplit.rules.cut import Cut
 from astrosplit.splitting import assign_sides
 from astrosplit.store.folder import OutputFolder
 from astrosplit.store.ledger_api import Ledger
-from astrosplit.store.ledger_file import read_entries
 from astrosplit.store.memory_file import read_memory
 from astrosplit.store.recipe_file import read_recipe
 from astrosplit.store.succession import require_split
@@ -40,7 +37,7 @@ class StoredSplit:
         self.recipe = read_recipe(folder).recipe
 
     @cached_property
-    def memory(self) -> Any:
+    def memory(self) -> Memory:
         return read_memory(self.folder)
 
     @property
@@ -58,7 +55,11 @@ class StoredSplit:
     @property
     def test(self) -> Any:
         rows = self._read("test")
-        self.ledger.record("access")
+        try:
+            self.ledger.record("access")
+        except AstrosplitError as error:  # the ledger never blocks
+            message = f"This reading of the test was not recorded. {error.cause}"
+            warnings.warn(message, AstrosplitWarning, stacklevel=2)
         return rows
 
     def assign(self, rows: Any) -> Any:
@@ -88,32 +89,6 @@ class StoredSplit:
         return tables if "/" in names[0] else tables[0]
 
 
-@dataclass(frozen=True, repr=False)
-class Diff:
-    """`changed` says whether any source changed side, or a cut or holdout moved."""
-
-    changed: bool
-    rules: dict[str, Change]
-    differences: list[str]
-    exceptions: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __repr__(self) -> str:
-        lines = []
-        for name, own in self.rules.items():
-            lines.append(
-                f"{name}: {own.kept:,} kept their side, {sum(own.moved.values()):,} changed side, "
-                f"{own.conflicts:,} became conflicts, {own.added:,} are new, "
-                f"{own.forgotten:,} are gone"
-            )
-            lines += [f"  {move}: {count:,}" for move, count in own.moved.items()]
-            lines += [f"  such as {listing(own.examples)}"] * bool(own.examples)
-        lines += [*self.differences, *(f"Deliberate: {text}" for text in self.exceptions)]
-        return "\n".join([*lines, "Sides changed." if self.changed else "No source changed side."])
-
-
 def load(folder: str | os.PathLike[str]) -> StoredSplit:
     """Open an output folder."""
     return StoredSplit(Path(folder).expanduser())
@@ -123,41 +98,3 @@ def explain(folder: str | os.PathLike[str], what: Any) -> Explanation:
     """The links and the hash that put an id, or a position as `(ra, dec)` or text, on its side."""
     stored = load(folder)
     return explain_source(stored.folder, stored.recipe, stored.memory, what)
-
-
-def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    """What became of the groups that `old` remembers in `new`."""
-    before, after = load(old), load(new)
-    radii = [own.recipe.sources.radius_deg for own in (before, after) if own.recipe.sources]
-    rules = {
-        name: compare(remembered, after.memory.rules[name], min(filter(None, radii), default=None))
-        for name, remembered in before.memory.rules.items()
-        if name in after.memory.rules
-    }
-    described = [
-        {
-            *own.memory.rules,
-            *(r.description for r in own.recipe.rules if isinstance(r, Cut | Holdout)),
-        }
-        for own in (before, after)
-    ]
-    differences = [
-        f"Only {before.folder} holds out {rule}." for rule in sorted(described[0] - described[1])
-    ]
-    differences += [
-        f"Only {after.folder} holds out {rule}." for rule in sorted(described[1] - described[0])
-    ]
-    differences += [
-        f"The {name} of the two have nothing in common to compare by."
-        for name, own in rules.items()
-        if not (own.kept or own.moved or own.conflicts)
-    ]
-    inherited = read_entries(before.folder)[0]
-    deliberate = [
-        e for e in read_entries(after.folder)[0] if e["event"] in _EXCEPTIONS and e not in inherited
-    ]
-    changed = described[0] != described[1] or any(own.moved for own in rules.values())
-    return Diff(changed, rules, differences, [f"{e['event']}. {e['text']}" for e in deliberate])
-
-
-_EXCEPTIONS = ("new-validation", "fresh-test", "replace")

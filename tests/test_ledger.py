@@ -153,3 +153,9 @@ def test_a_torn_line_is_reported_and_the_rest_is_read(folder):
     path.write_text('{"format": 2}\n')
     with pytest.raises(asp.FileError, match="Upgrade"):
         ledger.fit("D")
+
+
+def test_a_ledger_that_cannot_be_written_does_not_block_the_test(folder):
+    (folder / "ledger.jsonl").unlink()
+    with pytest.warns(asp.AstrosplitWarning, match="not recorded"):
+        assert len(asp.load(folder).test) == (asp.assign(range(60)) == "test").sum()

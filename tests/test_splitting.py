@@ -101,3 +101,10 @@ def test_a_buffer_clears_each_side_of_the_more_held_out_ones():
     expected[near[:, plain == "test"].any(axis=1) & (plain != "test")] = "excluded"
     expected[near[:, expected == "validation"].any(axis=1) & (plain == "train")] = "excluded"
     assert labels(result) == expected.tolist() != plain.tolist()
+
+
+def test_errors_in_python_speak_python():
+    with pytest.raises(asp.RequestError, match="belongs to a rule"):
+        asp.split(survey(0), id="star")
+    with pytest.raises(asp.RequestError, match=r"(?s)radius='1arcsec'.*Periods\('night'\)"):
+        asp.split(survey(0))

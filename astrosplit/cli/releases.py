@@ -13,11 +13,11 @@ _WHAT = typer.Argument(metavar="ID-OR-POSITION", help="An id, or RA and Dec, as 
 
 def diff(old: Path = _OLD, new: Path = _NEW, as_json: bool = flag.JSON) -> None:
     """Compare two splits. Exits 1 if a source changed side."""
-    from astrosplit import stored
+    from astrosplit import diffing
     from astrosplit.cli.console import LEAKED, say, session
 
     with session(quiet=False):
-        found = stored.diff(old, new)
+        found = diffing.diff(old, new)
     say(found.to_dict() if as_json else repr(found))
     raise typer.Exit(LEAKED if found.changed else 0)
 

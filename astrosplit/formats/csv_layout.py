@@ -40,6 +40,8 @@ class _Line(NamedTuple):
 
 def find_layout(file: StoredFile) -> Layout:
     lines = _head_lines(file)
+    if lines and lines[0].text.startswith("# %ECSV"):
+        raise _other_format(file, lines[0].text)  # as CSV, it would lose its units
     judged = [line for line in lines if not line.text.startswith("#")][:_LINES_JUDGED]
     if not judged:
         raise FileError(f"{file.path} holds no table.", "Check the export that made it.")
@@ -84,10 +86,7 @@ def _head_lines(file: StoredFile) -> list[_Line]:
             f"{file.path} is not FITS, Parquet or UTF-8 text.", "Save it as one of these."
         )
     if head.lstrip()[:1] in (b"<", b"{", b"\\") or head.startswith((b"PK\3\4", b"\x89HDF")):
-        raise FileError(
-            f"{file.path} is not FITS, Parquet or CSV: it starts with {head[:20]!r}.",
-            "Convert it to one of these, or read it with astropy and give the table to asp.split.",
-        )
+        raise _other_format(file, head[:20].decode(errors="replace"))
     lines, rows = [], 0
     for match in re.finditer(rb"([^\r\n]+)(\r\n|\r|\n|\Z)", head):
         text = match[1].decode("utf-8-sig", errors="replace")
@@ -97,6 +96,13 @@ def _head_lines(file: StoredFile) -> list[_Line]:
         if rows > _LINES_JUDGED:
             break
     return lines
+
+
+def _other_format(file: StoredFile, start: str) -> FileError:
+    return FileError(
+        f"{file.path} is not FITS, Parquet or CSV: it starts with {start!r}.",
+        "Convert it to one of these, or read it with astropy and give the table to asp.split.",
+    )
 
 
 def _agreement(lines: list[_Line], separator: str) -> tuple[int, int]:

@@ -69,8 +69,11 @@ def to_column(values: Any) -> Column | None:
     if is_instance(values, "astropy.time", "Time"):
         return to_column(values.mjd)
     if hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):  # pandas' own types
-        mixed = getattr(values.dtype, "categories", values).dtype == object
-        return to_column(np.asarray(values, object) if mixed else pa.array(values))
+        kind = getattr(values.dtype, "categories", values).dtype
+        no_arrow_type = kind == np.object_ or kind.name.lower().startswith(
+            ("interval", "period", "sparse")
+        )
+        return to_column(np.asarray(values, object) if no_arrow_type else pa.array(values))
     if isinstance(values, list | tuple | range):
         # Left to itself, numpy would round large integers that stand beside a float.
         values = np.fromiter(values, object, len(values))

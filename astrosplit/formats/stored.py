@@ -110,7 +110,13 @@ class StoredTable(RowTable):
         with tempfile.TemporaryDirectory(prefix="astrosplit-") as folder:
             path = Path(folder, "side")
             self._copy_checked(mask.view(np.uint8), {1: path}, lambda rows: None)
-            return self.load(path)
+            try:
+                return self.load(path)
+            except ValueError as error:  # in a column that the split never had to read
+                raise FileError(
+                    f"The rows of {self.name} cannot be loaded: {error}.",
+                    "Save text as UTF-8, or use result.write, which copies rows as they are.",
+                ) from error
 
     def _copy_checked(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         self.file.check_unchanged()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from astrosplit.columns.time_names import parse_longitude
 from astrosplit.columns.times import TimeOptions
+from astrosplit.errors import RequestError, suggestion
 
 TIME_SETTINGS = ("longitude", "time_format", "time_scale")
 
@@ -36,6 +37,17 @@ class Inspection:
         if self.longitude is not None:
             object.__setattr__(self, "longitude", parse_longitude(self.longitude))
         TimeOptions(self.time_format, self.time_scale)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Inspection:
+        """From the keyword arguments that a call has left over."""
+        known = [field.name for field in fields(cls)]
+        for name in set(arguments) - set(known):
+            raise RequestError(
+                f"There is no argument {name!r} here.{suggestion(name, known)}",
+                "What links or cuts rows belongs to a rule, as in Sources(id='star').",
+            )
+        return cls(**arguments)
 
     @property
     def time_options(self) -> TimeOptions:

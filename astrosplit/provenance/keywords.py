@@ -50,11 +50,12 @@ class Vocabulary:
 
     def recognise(self, table: Table, labels: Callable[[str], set[str]]) -> Iterator[Calibration]:
         """What this table's columns and keywords name. `labels` gives a keyword's values."""
-        spelling = {k: k for k in table.keywords} | {f.name.upper(): f.name for f in table.fields}
+        in_header = table.keywords
+        spelling = {k: k for k in in_header} | {f.name.upper(): f.name for f in table.fields}
         has_instrument = False
         for keyword in sorted(spelling):
             found = self._exact.get(keyword)
-            if found is None and keyword in table.keywords:  # R_* must not take a column R_MAG
+            if found is None and keyword in in_header:  # R_* must not take a column R_MAG
                 found = next((f for word, f in self._wild if fnmatchcase(keyword, word)), None)
             if found and not (found[1] == "instrument" and has_instrument):
                 has_instrument |= found[1] == "instrument"

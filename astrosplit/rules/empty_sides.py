@@ -55,7 +55,7 @@ def _why_empty(
             finer = ("Key them by finer cells", "--cell-order 18")
             return f"the {groups} lie in only {counted(keys, 'sky cell')}", [finer]
         cause = f"the data hold {groups}"
-        if (dominant := grouping.dominant()) is not None:
+        if (dominant := grouping.dominant()) is not None and len(dominant) > 1:
             cause += f", and one {dominance(grouping, dominant)}"
         if keys < sides:
             return cause, [f"{sides} sides need {sides} groups: add data, or link less."]

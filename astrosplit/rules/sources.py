@@ -160,6 +160,8 @@ class Sources:
 
     def read_positions(self, data: Dataset) -> Positions:
         positions = read_positions(data, self.position_columns, "position")
+        if positions is None and data.continues:  # ids alone can recognise sources
+            return Positions(*np.full((2, data.rows), np.nan))
         if positions is None:
             raise no_position(data.parts[0].table)
         return positions

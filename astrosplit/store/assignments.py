@@ -19,6 +19,7 @@ from astrosplit.rules.sides import CODES, NO_KEY, SIDES
 from astrosplit.splitting import Assignment
 
 ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
+_FORMAT = {"astrosplit.format": "1"}
 _GROUP_ROWS = 2**20
 
 
@@ -53,6 +54,7 @@ def write_assignments(assignment: Assignment, folds: Array | None, path: Path) -
         write_batch_size=16_384,
         store_schema=False,
     ) as writer:
+        writer.add_key_value_metadata(_FORMAT)
         for block in blocks(data.rows, _GROUP_ROWS):
             writer.write_batch(batch(block))
 
@@ -64,7 +66,10 @@ def write_leaks(data: Dataset, offending: Mapping[str, Array], path: Path) -> No
     file = np.searchsorted(starts, rows, side="right") - 1
     kinds = np.repeat(np.arange(len(offending)), list(map(len, offending.values())))
     columns = [_named(file, files), to_arrow(rows - starts[file]), _named(kinds, list(offending))]
-    pq.write_table(pa.Table.from_arrays(columns, ["file", "row", "kind"]), path, store_schema=False)
+    table = pa.Table.from_arrays(columns, ["file", "row", "kind"])
+    with pq.ParquetWriter(path, table.schema, store_schema=False) as writer:
+        writer.add_key_value_metadata(_FORMAT)
+        writer.write_table(table)
 
 
 def _named(codes: Array, names: Sequence[str], null: Array | None = None) -> Any:

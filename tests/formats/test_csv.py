@@ -87,6 +87,14 @@ def test_a_data_row_may_start_with_a_hash(csv):
     assert labels(asp.split(path, asp.Sources("id"))) == list(map(side, names))
 
 
+def test_bytes_that_are_not_utf8_are_copied_but_not_loaded(csv, tmp_path):
+    result = asp.split(csv(CLEAN.replace("0x", "é").encode("latin-1")), asp.Sources("id"))
+    result.write(tmp_path / "out", html=False)
+    assert b"\xe9" in (tmp_path / "out/test.csv").read_bytes()
+    with pytest.raises(asp.FileError, match="UTF-8"):
+        _ = result.test
+
+
 def test_gzipped_text_comes_out_gzipped(csv, split):
     run = split(csv(gzip.compress(CLEAN.encode()), "a.csv.gz"), "--id", "id")
     expected = [row for row in ROWS if side(row.split(",")[0]) == "test"]
@@ -102,11 +110,12 @@ def test_gzipped_text_comes_out_gzipped(csv, split):
         (CLEAN + "Total,780,,\n", "totals"),
         (BODY, "no header line"),
         ("", "holds no table"),
+        ("# %ECSV 1.0\n" + CLEAN, "read it with astropy"),
         ("id,ra,dec\n", "no rows"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("id,ID2,id\n1,2,3\n", "could mean any of"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_broken_text_is_refused(csv, split, content, cause):
     assert split(csv(content), "--id", "id").refused(cause)

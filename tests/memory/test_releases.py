@@ -323,3 +323,10 @@ def test_the_real_i_band_follows_the_r_band(data, split):
     assert ((before == after) | (after == "excluded")).all()
     assert (after == "excluded").mean() < 0.01
     assert not asp.diff(first.out, second.out).changed
+
+
+def test_an_alert_may_bring_only_an_id_or_only_a_position(tmp_path):
+    table = {"id": np.arange(60), "ra": np.arange(60.0), "dec": np.zeros(60)}
+    expected = labels(saved(tmp_path, table, asp.Sources("id", "1arcsec")))
+    for columns in (["id"], ["ra", "dec"]):
+        assert list(asp.load(tmp_path).assign({name: table[name] for name in columns})) == expected

@@ -78,3 +78,12 @@ def test_named_values_match_as_ids_do():
         ]
     with pytest.raises(asp.DataError, match=r"(?s)Did you mean 'WFC3'.*ACS \(2 rows\)"):
         asp.split(table, asp.Holdout("camera", test=["ACS", "WFC4"]))
+
+
+def test_bins_that_pandas_made_are_classes():
+    table = pd.DataFrame({"id": range(100), "bin": pd.cut(np.arange(100), [-1, 49, 99])})
+    classes = asp.split(table, asp.Sources("id"), stratify="bin").report.classes
+    assert {name: rows["test"] for name, rows in classes.items()} == {
+        "(-1, 49]": 10,
+        "(49, 99]": 10,
+    }
