@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from astrosplit.formats.table import Column
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.text import Text
+from astrosplit.kernels.text import Text, concatenate
+
+_OFFSETS = {pa.string(): "i4", pa.binary(): "i4", pa.large_string(): "i8", pa.large_binary(): "i8"}
 
 
 def from_arrow(array: Any) -> Column | None:
@@ -29,21 +31,30 @@ def from_arrow(array: Any) -> Column | None:
         dtype = np.dtype(f"{letter}{kind.byte_width}")
     else:
         dtype = None
-        if kind not in (pa.large_string(), pa.large_binary()):
+        if kind not in _OFFSETS:
             array = array.cast(pa.large_binary() if "binary" in str(kind) else pa.large_string())
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    # numpy joins chunks faster than Arrow does, because it asks for large pages.
+    chunks = [_view(chunk, dtype) for chunk in getattr(array, "chunks", [array]) if len(chunk)]
+    if len(chunks) == 1:
+        return chunks[0]
+    values: list[Any] = [chunk.values for chunk in chunks]
+    nulls = (np.zeros(len(c), bool) if c.null is None else c.null for c in chunks)
+    return Column(
+        concatenate(values) if dtype is None else np.concatenate([np.zeros(0, dtype), *values]),
+        np.concatenate(list(nulls)) if array.null_count else None,
+    )
 
+
+def _view(array: Any, dtype: np.dtype[Any] | None) -> Column:
+    """One chunk, of text if there is no `dtype`."""
     own = slice(array.offset, array.offset + len(array))
     buffers = [b"" if buffer is None else buffer for buffer in array.buffers()]
     null = None
     if array.null_count:
         null = np.unpackbits(np.frombuffer(buffers[0], np.uint8), bitorder="little")[own] == 0
     if dtype is not None:
-        return Column(np.frombuffer(buffers[1], dtype, own.stop if len(array) else 0)[own], null)
-    if not len(array):
-        return Column(Text.of([]))
-    offsets = np.frombuffer(buffers[1], np.int64, own.stop + 1)[own.start :]
+        return Column(np.frombuffer(buffers[1], dtype, own.stop)[own], null)
+    offsets = np.frombuffer(buffers[1], _OFFSETS[array.type], own.stop + 1)[own.start :]
     return Column(Text(np.frombuffer(buffers[2], np.uint8), offsets), null)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel, step
+from astrosplit.kernels.threads import in_parallel
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,15 @@ def offsets_of(lengths: Array | Sequence[int]) -> Array:
 def concatenate(texts: Sequence[Text]) -> Text:
     if len(texts) <= 1:
         return texts[0] if texts else Text.of([])
-    lengths = np.concatenate([np.diff(text.offsets) for text in texts])
-    return Text(np.concatenate([text.content for text in texts]), offsets_of(lengths))
+    rows, sizes = offsets_of(list(map(len, texts))), offsets_of([len(t.content) for t in texts])
+    data, offsets = np.empty(sizes[-1], np.uint8), np.zeros(rows[-1] + 1, np.int64)
+
+    def place(i: int) -> None:
+        data[sizes[i] : sizes[i + 1]], own = texts[i].content, texts[i].offsets
+        np.add(own[1:], sizes[i] - own[0], out=offsets[rows[i] + 1 : rows[i + 1] + 1])
+
+    in_parallel(place, range(len(texts)))
+    return Text(data, offsets)
 
 
 def gather_spans(data: Array, starts: Array, stops: Array) -> Text:

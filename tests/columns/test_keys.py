@@ -57,6 +57,16 @@ def test_floats_use_their_shortest_form(values, dtype):
     assert texts(array) == [canonical(np.format_float_positional(v)) for v in array]
 
 
+@given(
+    st.lists(st.lists(st.none() | st.integers(0, 99), max_size=9)),
+    st.sampled_from(["int8", "string"]),
+)
+def test_chunks_and_slices_of_arrow(chunks, kind):
+    arrays = [pa.array([7, *chunk], "int8").cast(kind)[1:] for chunk in chunks]
+    expected = ["" if value is None else str(value) for chunk in chunks for value in chunk]
+    assert texts(pa.chunked_array(arrays, kind)) == expected
+
+
 def test_names_that_look_like_exponents_stay_names():
     assert texts(["12e3", "2E 1234", "1E 1740.7-2942"]) == ["12e3", "2e1234", "1e1740.7-2942"]
 
