@@ -45,7 +45,9 @@ class Tally(NamedTuple):
 def tally(keys: Array, key_count: int, classes: Array | None, class_count: int = 1) -> Tally:
     """Count rows by key and class. Rows of key -1 are left out."""
     pairs = (
-        keys if classes is None else np.where(keys < 0, -1, keys * np.int64(class_count) + classes)
+        keys
+        if classes is None
+        else np.where(keys < 0, -1, keys.astype(np.int64) * class_count + classes)
     )
     size = key_count * class_count
     if size <= 4 * len(keys):

@@ -96,7 +96,9 @@ def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
 def distinct_places(places: Places) -> Places:
     if not has_repeats(mixed(places.ra, places.dec)):
         return places
-    kept = _first_of_each(mixed(places.ra, places.dec, places.groups * np.int64(4) + places.sides))
+    kept = _first_of_each(
+        mixed(places.ra, places.dec, places.groups.astype(np.int64) * 4 + places.sides)
+    )
     return Places(*(array[kept] for array in places))
 
 

@@ -11,7 +11,8 @@ _SECTION = """
 <h2>What the test was used for</h2>
 <p class="box {{ 'warning' if history.test == 'spent' }}">{{ history.summary }}</p>
 <div class="wide"><table><tr><th>Time (UTC)<th>Entry
-{% for event in history.events %}<tr><td>{{ event.time[:-1] }}<td>{{ event.text }}
+{% for event in history.events %}
+<tr><td style="white-space: nowrap">{{ event.time[:-1] }}<td>{{ event.text }}
 {% endfor %}</table></div>
 <p class="note">{{ history.notes|join(" ") }}</p>
 """

@@ -129,7 +129,7 @@ class Timeline:
                 if width:
                     own = _where(start >= cut - width, GAP, own)
                 if ends is not None:
-                    own = _where(ends[block] > cut - width, GAP, own)
+                    own = _where((ends[block] > cut - width) & (own != SPANS_CUT), GAP, own)
                     own = _where(ends[block] > cut, SPANS_CUT, own)
                     own = _where(np.isnan(ends[block]), NO_KEY, own)
                 own = _where(start >= cut, side, own)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from astropy.table import Column, Table
 from astropy.time import Time
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import astrosplit as asp
@@ -18,6 +18,7 @@ def outcomes(result):
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 12))), st.integers(0, 4))
+@example([(5, 12)], 4)  # over one cut, and into the gap before the next
 def test_sides_gaps_and_intervals(rows, gap):
     def expected(start, end):
         if start >= 20:
