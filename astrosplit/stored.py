@@ -6,6 +6,7 @@ import json
 import os
 import re
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.names import find_composite
 from astrosplit.errors import AstrosplitError, AstrosplitWarning, RequestError
 from astrosplit.explaining import Explanation, explain_source
 from astrosplit.formats.inputs import expand
@@ -64,10 +66,13 @@ class StoredSplit:
 
     def assign(self, rows: Any) -> Any:
         """The sides of new rows under this recipe and memory. Nothing is written or remembered."""
-        recipe = self.recipe
+        # An alert has no label yet, and the sources that are remembered need none.
+        recipe = replace(self.recipe, stratify=None, bins=None, balance=self.recipe.balances(None))
         data = Dataset(
             expand(rows), recipe.needs, recipe.missing or (), recipe.hdu, recipe.per_file
         )
+        if (name := self.recipe.stratify) and all(find_composite(p.table, name) for p in data):
+            recipe = self.recipe
         known = Dependencies(data, recipe.inspection)
         return as_labels(assign_sides(data, recipe, known, self.memory, checked=False).sides)
 

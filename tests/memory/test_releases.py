@@ -327,6 +327,7 @@ def test_the_real_i_band_follows_the_r_band(data, split):
 
 def test_an_alert_may_bring_only_an_id_or_only_a_position(tmp_path):
     table = {"id": np.arange(60), "ra": np.arange(60.0), "dec": np.zeros(60)}
-    expected = labels(saved(tmp_path, table, asp.Sources("id", "1arcsec")))
-    for columns in (["id"], ["ra", "dec"]):
+    table["kind"] = table["id"] % 2
+    expected = labels(saved(tmp_path, table, asp.Sources("id", "1arcsec"), stratify="kind"))
+    for columns in (["id"], ["ra", "dec"], ["id", "kind"]):
         assert list(asp.load(tmp_path).assign({name: table[name] for name in columns})) == expected
