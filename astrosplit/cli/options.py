@@ -16,7 +16,7 @@ def _values(panel: str, metavar: str, text: str, *names: str) -> Any:
 
 
 def _switch(panel: str, name: str, text: str) -> Any:
-    return typer.Option(False, name, help=text, rich_help_panel=panel)
+    return typer.Option(False, name, help=text, metavar=" ", rich_help_panel=panel)
 
 
 _SOURCES, _TIME, _OTHERS = "New sources", "Other times", "Other instruments and regimes"

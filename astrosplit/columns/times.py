@@ -183,9 +183,14 @@ def _holds_dates(column: Column, field: Field, options: TimeOptions) -> bool:
     first = int(present.argmax() if column.null is None else (present & ~column.null).argmax())
     sample, unreadable = as_numbers(column[first : first + 1000])
     if np.isnan(sample).all():
-        return unreadable is not None
+        return unreadable is not None and not _has_thousands_marks(column[first : first + 1000])
     named = plain(field.name) in _DATE_NAMES and not options.format
     return named and 1e7 < extremes(sample)[0] <= extremes(sample)[1] < 3e7  # as 20240131
+
+
+def _has_thousands_marks(column: Column) -> bool:
+    pattern = r"^\s*[+-]?\d{1,3}([^\w:/-]+\d{3})+([.,]\d*)?\s*$"
+    return isinstance(column.values, Text) and bool(matching(column.values, pattern).any())
 
 
 def _read_dates(
@@ -225,6 +230,7 @@ def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
             field,
             unreadable,
             "text that is no number",
+            "Write numbers in plain digits, with no mark between thousands.",
             ("If it means 'unknown'", f"--missing {column.cell(unreadable.argmax())}"),
         )
     if isinstance(column.values, Text) and ord(",") in column.values[:1000].content:

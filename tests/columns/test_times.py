@@ -118,6 +118,8 @@ def test_a_leap_second_stays_in_its_day_and_blanks_are_missing():
         ({"jd": [2459000.5, 0.0]}, "outside the years"),
         ({"mjd": [1.0, np.inf]}, "outside the years"),
         ({"mjd": ["58,296", "58,300"]}, "thousands"),
+        ({"mjd": ["58,296.5"]}, "between thousands"),
+        ({"mjd": ["58\u00a0296,5"]}, "between thousands"),
         ({"mjd": ["58296", "soon"]}, "no number"),
         ({"date": ["01/04/1999"]}, "day and month"),
         ({"date": ["2023-02-30"]}, "no date"),
