@@ -118,7 +118,7 @@ def make_folds(data: Dataset, recipe: Recipe, window: str | None) -> Folds:
         if isinstance(rule, Cut):
             fold_rules.append(_time_windows(rule, timelines[rule], k, window, development))
         elif not isinstance(rule, Holdout):
-            balance = bool(recipe.balance) or isinstance(rule, Categories)
+            balance = recipe.balances(rule)
             numbers = fold_numbers(groupings[rule], k, balance, classes, data.notes, development)
             check_ids(rule, data, groupings[rule], numbers)
             _check_filled(numbers[development], k, groupings[rule])

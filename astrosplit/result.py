@@ -137,4 +137,4 @@ class Split:
     def _take(self, side: int) -> Any:
         sides, parts = self._assignment.sides, self._assignment.data.parts
         tables = [part.table.take(sides[part.rows] == side) for part in parts]
-        return tables if self._several and not parts[0].table.keywords_vary else tables[0]
+        return tables if self._several and not parts[0].table.whole_files else tables[0]

@@ -73,12 +73,12 @@ def find_leaks(assignment: Assignment, ignored: list[str]) -> dict[str, Array]:
     if (rule := recipe.sources) and assignment.sources:
         labels = assignment.sources.labels
         if not rule.report_only:
-            numbered = [read_keys(data, name, None, "id").numbered for name in rule.ids]
-            by_id = [_test_rows_in(sides, (codes, len(distinct))) for codes, distinct in numbered]
+            ids = [read_keys(data, name, None, "id") for name in rule.ids]
+            by_id = [_test_rows_in(sides, keys.labeling) for keys in ids]
             if by_id:
                 found["same-id"] = by_id[0] if len(by_id) == 1 else np.unique(np.concatenate(by_id))
-            if rule.radius:
-                found["same-position"] = _test_rows_in(sides, rule.sky_labeling(data))
+            if radius_deg := rule.radius_deg:
+                found["same-position"] = _test_rows_in(sides, rule.sky_labeling(data, radius_deg))
             found[SAME_SOURCE] = seen_sources(assignment)
         # Rows that are equal in all columns are one source.
         suspects &= look_up(torn_groups(sides, labels, assignment.sources.count), labels) | (

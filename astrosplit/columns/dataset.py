@@ -62,7 +62,7 @@ class Part:
         return self.table.keyword_column(field.name, rows)
 
     def is_constant(self, fields: Sequence[Field]) -> bool:
-        return not (self.table.keywords_vary or _own(self.table, fields))
+        return not (self.table.whole_files or _own(self.table, fields))
 
     def load(self, fields: Sequence[Field]) -> None:
         """Read, in one pass, those of the table's columns that are not yet in memory."""
@@ -129,7 +129,7 @@ class Dataset:
 
     def files(self) -> tuple[list[str], Array]:
         """The inputs' names, and where the rows of each start, with the total last."""
-        if self.parts[0].table.keywords_vary:
+        if self.parts[0].table.whole_files:
             return list(map(str, self.paths)), np.arange(self.rows + 1)
         return [part.table.name for part in self.parts], self.starts
 

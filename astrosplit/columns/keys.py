@@ -16,6 +16,7 @@ from astrosplit.formats.arrow import is_utf8
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
+from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sorting import factorize
@@ -58,10 +59,14 @@ class Keys:
         ranks, distinct = factorize(table, histogram(index, len(table)) == 0)
         return look_up(ranks, index), distinct
 
+    @property
+    def labeling(self) -> Labeling:
+        return self.numbered[0], len(self.numbered[1])
+
     @cached_property
     def first_rows(self) -> Array:
         """The first row of each distinct value."""
-        return first_row_per_group(self.numbered[0], len(self.numbered[1]))
+        return first_row_per_group(*self.labeling)
 
     def text(self, rows: Array) -> Text:
         """The canonical text at `rows`, which ascend and are not missing."""

@@ -68,7 +68,7 @@ def read_files(paths: Sequence[Path]) -> list[FitsFile]:
 class HeaderTable(Table):
     """`derived` are columns worked out from several keywords."""
 
-    keywords_vary = True
+    whole_files = True
 
     def __init__(self, files: list[FitsFile], derived: Mapping[Field, Column]) -> None:
         self.files, self.rows = files, len(files)

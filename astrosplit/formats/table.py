@@ -54,7 +54,7 @@ class Table(ABC):
     name: str
     filename: str | None = None
     fields: Sequence[Field]
-    keywords_vary = False  # from row to row
+    whole_files = False  # each row is a file, with keywords of its own
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
 

@@ -45,7 +45,7 @@ def build_report(
         verdict=verdict,
         leaked=leaked,
         audit=offending is not None,
-        whole_files=data.parts[0].table.keywords_vary,
+        whole_files=data.parts[0].table.whole_files,
         inputs=[
             {"name": n, "rows": rows}
             for n, rows in zip(files, np.diff(starts).tolist(), strict=True)

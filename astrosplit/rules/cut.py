@@ -114,11 +114,7 @@ class Cut:
         end = self.time_end or (END if start.name == START and not self.descending else None)
         return [
             start,
-            *(
-                [require_field(table, end)]
-                if end and (table.keywords_vary or self.time_end)
-                else []
-            ),
+            *([require_field(table, end)] if end and (table.whole_files or self.time_end) else []),
         ]
 
     def timeline(self, data: Dataset) -> Timeline:

@@ -133,7 +133,7 @@ class Periods:
     def _ends_of_files(self, data: Dataset, times: Times, index: Array) -> Array | None:
         """Where rows are whole files, the count of periods at the end of each."""
         part = times.part
-        if not (part.table.keywords_vary and self.time is None and find_field(part.table, END)):
+        if not (part.table.whole_files and self.time is None and find_field(part.table, END)):
             return None
         options = TimeOptions(longitude=self.longitude)
         start, end = (

@@ -12,7 +12,7 @@ import numpy as np
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.footprints import footprint_groups
-from astrosplit.columns.keys import Keys, read_keys
+from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
@@ -147,7 +147,7 @@ class Sources:
     def needs(self, table: Table) -> list[Field]:
         ids = self.key_fields(table)
         positions = self.position_columns.fields(table) if self.radius or not self.trust_id else []
-        if self.overlap and not table.keywords_vary:
+        if self.overlap and not table.whole_files:
             raise MissingColumnError(
                 f"Only images have footprints, and {table.name} was read as a table of rows.",
                 ("For a catalogue, link by position", "--radius 1arcsec"),
@@ -166,9 +166,8 @@ class Sources:
             raise no_position(data.parts[0].table)
         return positions
 
-    def sky_labeling(self, data: Dataset) -> Labeling:
+    def sky_labeling(self, data: Dataset, radius_deg: float) -> Labeling:
         """The groups that positions alone make."""
-        radius_deg = parse_radius(self.radius, "radius")
         key = (self.position_columns, "links", radius_deg)
         return data.once(key, lambda: sky_groups(*self.read_positions(data), radius_deg))
 
@@ -189,14 +188,13 @@ class Sources:
 
         if len(ids) == 1 and not (self.on_sky or also):
             return Grouping(ids[0], "source", describe)
-        labelings, positions = [_labeling(keys) for keys in ids], None
+        labelings, positions = [keys.labeling for keys in ids], None
         if self.overlap:
             overlaps, positions = data.once("footprints", lambda: footprint_groups(data))
             labelings.insert(0, overlaps)
-        if self.radius:
-            radius_deg = parse_radius(self.radius, "radius")
+        if radius_deg := self.radius_deg:
             positions = self.read_positions(data).completed_by(positions)
-            labelings.insert(0, self.sky_labeling(data))
+            labelings.insert(0, self.sky_labeling(data, radius_deg))
             note_limits_of_positions(data, self.position_columns, radius_deg)
             for keys in ids:
                 data.once(
@@ -226,7 +224,3 @@ def parse_radius(text: str, option: str) -> float:
             ("Give one in that range", f"--{option} 1arcsec"),
         )
     return radius_deg
-
-
-def _labeling(keys: Keys) -> Labeling:
-    return keys.numbered[0], len(keys.numbered[1])
