@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from astrosplit.formats.table import Column
+from astrosplit.formats.table import Column, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text, concatenate
 
@@ -68,6 +68,20 @@ def to_arrow(values: Array | Text, null: Array | None = None) -> Any:
     else:
         kind, buffers = pa.from_numpy_dtype(values.dtype), [np.ascontiguousarray(values)]
     return pa.Array.from_buffers(kind, len(values), [valid, *map(pa.py_buffer, buffers)])
+
+
+def arrow_array(values: Any) -> Any:
+    """Any sequence, with its mask as nulls and its further axes as lists."""
+    if is_instance(values, "astropy.time", "Time"):
+        values = values.mjd
+    if not isinstance(values, np.ndarray):
+        return values if isinstance(values, pa.ChunkedArray) else pa.array(values)
+    null = np.ravel(mask) if np.ndim(mask := getattr(values, "mask", 0)) else None
+    flat = np.asarray(values).astype(values.dtype.newbyteorder("=")).ravel()
+    array = pa.array(flat, mask=null)
+    for length in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, length)
+    return array
 
 
 def cast(values: Array | Text, kind: str, null: Array | None = None) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from astrosplit.errors import ColumnError, OutputError, RequestError
-from astrosplit.formats.arrow import from_arrow, to_arrow
-from astrosplit.formats.table import Column, Field, RowTable, Table
+from astrosplit.formats.arrow import arrow_array, from_arrow, to_arrow
+from astrosplit.formats.table import Column, Field, RowTable, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.progress import Advance
@@ -38,10 +37,6 @@ def wrap_table(table: Any) -> Table:
         "Give a path, an astropy Table, a pandas, Arrow or Polars frame, a structured array "
         "or a dict of arrays.",
     )
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def arrow_fields(schema: Any) -> list[Field]:
@@ -138,7 +133,7 @@ class _InMemory(RowTable):
         return self.table[name]
 
     def as_arrow(self, rows: Any) -> Any:
-        return pa.table({f.name: _arrow_array(rows[f.name]) for f in self.fields})
+        return pa.table({f.name: arrow_array(rows[f.name]) for f in self.fields})
 
     def save(self, rows: Any, path: Path) -> None:
         import pyarrow.parquet as pq
@@ -259,7 +254,7 @@ class _ArrayDict(_InMemory):
         return {name: _select(values, mask) for name, values in self.table.items()}
 
     def as_arrow(self, rows: Any) -> Any:
-        arrays = [_arrow_array(values) for values in rows.values()]
+        arrays = [arrow_array(values) for values in rows.values()]
         fields = [
             pa.field(field.name, array.type, metadata={"unit": field.unit} if field.unit else None)
             for field, array in zip(self.fields, arrays, strict=True)
@@ -279,16 +274,3 @@ def _select(values: Any, mask: Array) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray) or is_instance(values, "polars", "Series"):
         return values.filter(mask)
     return values[mask]
-
-
-def _arrow_array(values: Any) -> Any:
-    if is_instance(values, "astropy.time", "Time"):
-        values = values.mjd
-    if not isinstance(values, np.ndarray):
-        return values if isinstance(values, pa.ChunkedArray) else pa.array(values)
-    null = np.ravel(mask) if np.ndim(mask := getattr(values, "mask", 0)) else None
-    flat = np.asarray(values).astype(values.dtype.newbyteorder("=")).ravel()
-    array = pa.array(flat, mask=null)
-    for length in reversed(values.shape[1:]):
-        array = pa.FixedSizeListArray.from_arrays(array, length)
-    return array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,11 @@ from astrosplit.progress import Advance
 
 FILENAME = "filename"
 BLOCK_BYTES = 2**22  # how much of a file a thread handles at once
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing the module: until it is imported, nothing is of its types."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 class Field(NamedTuple):

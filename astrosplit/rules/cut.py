@@ -16,8 +16,7 @@ from astrosplit.columns.observations import END, START
 from astrosplit.columns.time_names import parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, note_times, read_times
 from astrosplit.errors import RequestError
-from astrosplit.formats.in_memory import is_instance
-from astrosplit.formats.table import Field, Table
+from astrosplit.formats.table import Field, Table, is_instance
 from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, Shares
 from astrosplit.rules.timeline import Timeline
