@@ -11,14 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys
-from astrosplit.columns.names import require_composite
 from astrosplit.cross_validation import Folds, make_folds
 from astrosplit.errors import AstrosplitWarning, RequestError
 from astrosplit.formats.inputs import expand, names_several
-from astrosplit.formats.table import Field, Table
-from astrosplit.provenance.dependencies import Dependencies, report_fields
+from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import Inspection, as_tuple
 from astrosplit.result import Split, as_labels
 from astrosplit.rules.cut import as_text, time_cut
@@ -161,6 +158,10 @@ def audit(
     ra: str | None = None,
     dec: str | None = None,
     angle_unit: str | None = None,
+    frame: str | None = None,
+    aliases: Any = (),
+    epoch: Any = None,
+    motion: bool = True,
     trust_id: bool = False,
     future: bool = False,
     missing: Any = None,
@@ -204,18 +205,29 @@ def audit(
         )
     items = expand(table) if by_column else [item for own in by_side.values() for item in own]
     inspection = Inspection.of(report)
-    nearby = Sources(None, DEFAULT_RADIUS, ra=ra, dec=dec, angle_unit=angle_unit)
+    nearby = Sources(
+        None,
+        DEFAULT_RADIUS,
+        ra=ra,
+        dec=dec,
+        angle_unit=angle_unit,
+        frame=frame,
+        epoch=epoch,
+        motion=motion,
+    )
     rules: list[Rule] = []
-    if id or radius is not None or overlap:
+    if id or radius is not None or overlap or as_tuple(aliases):
         rules.append(
-            dataclasses.replace(nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id)
+            dataclasses.replace(
+                nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id, aliases=aliases
+            )
         )
     if future:
         rules.append(dataclasses.replace(time_cut(inspection), future=True))
     recipe = Recipe(
         tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
     )
-    data = _read(items, recipe, split_column, eager=True)
+    data = recipe.read(items, split_column, eager=True)
     assignment = audited(data, recipe, read_sides(data, by_side, split_column, sides or {}), nearby)
 
     flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
@@ -258,7 +270,7 @@ def assign(
     recipe = Recipe((Sources("id"),), test, validation, salt, missing).completed()
     if len(ids) == 0:
         return as_labels(np.zeros(0, np.uint8))
-    data = _read([{"id": ids}], recipe)
+    data = recipe.read([{"id": ids}])
     grouping = Grouping(read_keys(data, "id", recipe.salt, "id"), "source", str)
     return as_labels(sides_of(grouping.place(recipe.shares.by_position)))
 
@@ -291,7 +303,7 @@ def folds(
     """
     recipe = Recipe(rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, hdu=hdu)
     recipe = recipe.completed()
-    data = _read(expand(table), recipe)
+    data = recipe.read(expand(table))
     made = make_folds(data, recipe, as_text(window))
     _warn(data.notes.warnings)
     return made
@@ -314,7 +326,7 @@ def _run(
     if earlier.recipe is not None:
         from astrosplit.store.recipe_file import read_recipe
 
-        recorded, digest = read_recipe(earlier.recipe)
+        recorded, digest = read_recipe(earlier.recipe, to_repeat=True)
         recipe = recipe.within(recorded, earlier.recipe)
     if earlier.fresh_test and (earlier.previous is None or earlier.replace):
         raise RequestError(
@@ -329,7 +341,7 @@ def _run(
         else:
             recipe, succession = follow(earlier.previous, recipe, fresh_test=earlier.fresh_test)
     recipe = recipe.completed()
-    data = _read(items, recipe, eager=eager)
+    data = recipe.read(items, eager=eager)
     memory = succession.memory if succession else None
     assignment = assign_sides(data, recipe, Dependencies(data, recipe.inspection), memory)
     if succession is not None:
@@ -338,15 +350,3 @@ def _run(
         same = "is the one" if digest == assignment.digest else "differs from the one"
         data.notes.findings.append(f"This assignment {same} that the recipe records.")
     return Split(assignment, succession, several), data.notes.warnings
-
-
-def _read(
-    items: list[Any], recipe: Recipe, also: str | None = None, *, eager: bool = False
-) -> Dataset:
-    def needs(table: Table) -> list[Field]:
-        return recipe.needs(table) + (require_composite(table, also) if also else [])
-
-    def extras(table: Table) -> list[Field]:
-        return report_fields(table, recipe.inspection) if eager else []
-
-    return Dataset(items, needs, recipe.missing or (), recipe.hdu, recipe.per_file, extras)

@@ -20,6 +20,7 @@ _IN_PYTHON = {
     "hold-out": "Holdout(column, test=...)",
     "validate-on": "Holdout(column, validation=...)",
     "regime": "Cut.regime({})",
+    "no-motion": "motion=False",
     "per-row": "per_file=False",
 }
 

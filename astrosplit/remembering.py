@@ -8,12 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from astrosplit.kernels.groupwise import histogram, look_up
-from astrosplit.memory.evidence import distinct_places, union
+from astrosplit.memory.evidence import distinct_places, distinct_tracks, union
 from astrosplit.memory.exclusions import exposure_of
 from astrosplit.memory.gathering import gather, memory_name, placed_rows
 from astrosplit.memory.remembered import Memory, Remembered
 from astrosplit.rules.sources import Sources
 from astrosplit.splitting import Assignment, Placement
+
+
+def read_ahead(assignment: Assignment) -> None:
+    """Free the columns that `remember` can do without, after taking from them what it needs."""
+    data, rule = assignment.data, assignment.recipe.sources
+    if rule is None or rule.report_only:
+        return data.release(lambda table: [])
+    if rule.radius:
+        rule.read_spans(data)
+    return data.release(rule.key_fields)
 
 
 def remember(assignment: Assignment) -> Memory:
@@ -48,7 +58,11 @@ def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
     balanced = assignment.recipe.balances(rule)
     rows = histogram(labels, count).astype(np.int32) if balanced else np.zeros(count, np.uint8)
     if recall is None:
-        evidence = replace(evidence, places=distinct_places(evidence.places))
+        evidence = replace(
+            evidence,
+            places=distinct_places(evidence.places),
+            tracks=distinct_tracks(evidence.tracks),
+        )
         return Remembered(evidence, sides, grouping.positions, rows)
     components, total = recall.components
     earlier_rows = np.bincount(components[evidence.count :], recall.earlier.rows, total)

@@ -31,8 +31,8 @@ def as_labels(sides: Array) -> Any:
 class Split:
     """The side of every row. Each attribute is worked out on first use.
 
-    The sides are of the type that came in. A FITS file gives astropy Tables, Parquet and CSV give
-    pandas frames, and several inputs give a list with one table for each. Whole files give paths.
+    The sides are of the type that came in. Parquet, CSV and JSON files give pandas frames, other
+    files astropy Tables, several inputs a list with one table for each, and whole files paths.
     """
 
     def __init__(
@@ -99,6 +99,7 @@ class Split:
         copy: bool = False,
         html: bool = True,
         replace: bool = False,
+        format: str | None = None,
     ) -> Report:
         """Write the sides, the assignments, the recipe and the report, and return the report.
 
@@ -109,23 +110,22 @@ class Split:
         labels_only
             Leave out the sides' rows.
         aligned
-            The FITS HDUs to split with the table, row for row, or `"none"`.
+            The other HDUs, tables or datasets to split with the table, row for row, or `"none"`.
         copy
             Copy whole files to their sides, instead of linking to them.
         html
             Write the report as a page too.
         replace
             Start anew in place of the split in `out`. Its ledger goes on.
+        format
+            Convert the sides to fits, votable, ecsv, ipac, hdf5, parquet or csv.
         """
         from astrosplit.store.side_files import WriteOptions
         from astrosplit.store.succession import take_over
         from astrosplit.store.writing import write_split
 
-        names = aligned.split(",") if isinstance(aligned, str) else aligned
-        folder, options = (
-            Path(out).expanduser(),
-            WriteOptions(labels_only, names, copy, html, replace),
-        )
+        folder = Path(out).expanduser()
+        options = WriteOptions(labels_only, aligned, copy, html, replace, format)
         assignment, succession = take_over(self._assignment, self._succession, folder, replace)
         return write_split(assignment, self._folds, succession, folder, options)
 

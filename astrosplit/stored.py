@@ -68,9 +68,7 @@ class StoredSplit:
         """The sides of new rows under this recipe and memory. Nothing is written or remembered."""
         # An alert has no label yet, and the sources that are remembered need none.
         recipe = replace(self.recipe, stratify=None, bins=None, balance=self.recipe.balances(None))
-        data = Dataset(
-            expand(rows), recipe.needs, recipe.missing or (), recipe.hdu, recipe.per_file
-        )
+        data = recipe.read(expand(rows))
         if (name := self.recipe.stratify) and all(find_composite(p.table, name) for p in data):
             recipe = self.recipe
         known = Dependencies(data, recipe.inspection)
@@ -89,7 +87,10 @@ class StoredSplit:
         paths = [self.folder / name for name in names]
         if self.report["whole_files"]:
             return paths
-        data = Dataset(paths, self.recipe.needs, hdu=self.recipe.hdu, per_file=False)
+        try:
+            data = Dataset(paths, self.recipe.needs, hdu=self.recipe.hdu, per_file=False)
+        except RequestError:  # a converted side holds one table, whatever its name was
+            data = Dataset(paths, self.recipe.needs, per_file=False)
         tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
         return tables if "/" in names[0] else tables[0]
 

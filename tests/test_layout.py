@@ -8,6 +8,7 @@ LAYERS = [
     "__main__",
     "cli",
     "api",
+    "archives",
     "diffing",
     "stored",
     "explaining",

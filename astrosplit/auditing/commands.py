@@ -19,6 +19,7 @@ from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods
 from astrosplit.rules.recipe import Recipe, Rule, settings
+from astrosplit.rules.sources import Sources
 
 Flag = tuple[str, Any]
 
@@ -61,7 +62,9 @@ def shortest_inputs(items: Sequence[Any]) -> list[str]:
 def _rule_flags(rules: Sequence[Rule], index: int) -> Iterator[Flag]:
     rule = rules[index]
     own = settings(rule)
-    if isinstance(rule, Periods):
+    if isinstance(rule, Sources):
+        own["no_motion"] = not own.pop("motion", True)
+    elif isinstance(rule, Periods):
         own["period"] = own.pop("length")
     elif isinstance(rule, Categories):
         own = {"separate": rule.column}

@@ -9,7 +9,7 @@ import numpy as np
 
 from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.key_text import key_text
-from astrosplit.columns.names import plain
+from astrosplit.columns.names import is_row_number, plain
 from astrosplit.columns.numbers import as_numbers
 from astrosplit.formats.headers import FitsFile, HeaderTable
 from astrosplit.formats.stored import damaged, streamed
@@ -22,8 +22,6 @@ from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
-
-_ROW_NUMBERS = {"", "unnamed0", "index", "level0", "indexlevel0"}  # what pandas adds on saving
 
 
 def torn_groups(sides: Array, groups: Array, count: int) -> Array:
@@ -41,7 +39,7 @@ def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collec
         {plain(f.name): f for f in part.table.fields if part.table.is_scalar(f.name)}
         for part in data
     ]
-    skipped = _ROW_NUMBERS | set(map(plain, ignored))
+    skipped = {*filter(is_row_number, tables[0]), *map(plain, ignored)}
     names = [name for name in tables[0] if name not in skipped and all(name in t for t in tables)]
     if not names:
         data.notes.not_checked.append("Identical rows: the inputs have no column in common.")

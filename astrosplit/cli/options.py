@@ -23,7 +23,7 @@ _SOURCES, _TIME, _OTHERS = "New sources", "Other times", "Other instruments and 
 _SHARES, _SHARED, _INPUT, _OUTPUT = "Shares", "What stays shared", "Input", "Output"
 _SIDES = "The split to audit"
 
-INPUTS = typer.Argument(metavar="INPUT...", help="FITS, Parquet or CSV files, folders or patterns.")
+INPUTS = typer.Argument(metavar="INPUT...", help="Tables or images: files, folders or patterns.")
 TABLES = typer.Argument(None, metavar="[INPUT...]", help="Tables that have a column of sides.")
 
 TRAIN_FILES = _values(_SIDES, "PATH", "The train side: a file, folder or pattern.")
@@ -35,6 +35,9 @@ CLAIMS_FUTURE = _switch(_SIDES, "--future", "The test claims to be later than de
 
 ID = _values(_SOURCES, "COL", "Link rows of equal id. A+B is a composite.")
 RADIUS = _value(_SOURCES, "ANGLE", "Link rows at most this far apart, as 1arcsec.")
+ALIASES = _values(_SOURCES, "FILE", "Link the two ids on each line of a table.")
+EPOCH = _value(_SOURCES, "YEAR|COL", "The positions' epoch, for proper motions.")
+NO_MOTION = _switch(_SOURCES, "--no-motion", "Ignore proper motions.")
 OVERLAP = _switch(_SOURCES, "--overlap", "Link images whose footprints overlap.")
 BUFFER = _value(_SOURCES, "ANGLE", "Exclude rows this near to a more held-out side.")
 CELL_ORDER = _value(_SOURCES, "N", "HEALPix order of a group's key: 13.")
@@ -72,15 +75,16 @@ FAIL_ON = _values(_SHARED, "STATUS", "Exit 1 on shared, universal or unknown.")
 COVER = _values(_SHARED, "COL", "Report extrapolation in this column.")
 CLASSES = _value(_SHARED, "COL", "Count these classes on each side.")
 
-RA = _value(_INPUT, "COL", "The RA column, if its name is unusual.")
+RA = _value(_INPUT, "COL", "The RA column, or its parts as H+M+S.")
 DEC = _value(_INPUT, "COL", "The Dec column.")
 ANGLE_UNIT = _value(_INPUT, "UNIT", "Their unit: deg, rad or hours.")
+FRAME = _value(_INPUT, "FRAME", "Their frame: icrs, galactic, ecliptic, fk4 or fk5.")
 TIME = _value(_INPUT, "COL", "The time column.")
 TIME_FORMAT = _value(_INPUT, "FORMAT", "mjd, jd, bkjd, btjd, jd-2450000, %d/%m/%Y, ...")
 TIME_SCALE = _value(_INPUT, "SCALE", "utc, tai, tt, tdb, tcb or tcg.")
 LONGITUDE = _value(_INPUT, "DEG", "The site's, east positive: days start at its noon.")
 MISSING = _values(_INPUT, "VALUE", "A value that means unknown.")
-HDU = _value(_INPUT, "NAME", "The table to read in a FITS file.")
+HDU = _value(_INPUT, "NAME", "The table to read, by name or number.", "--hdu", "--table")
 PER_FILE = _switch(_INPUT, "--per-file", "Make each FITS file one row, as images are.")
 PER_ROW = _switch(_INPUT, "--per-row", "Take the rows inside light curves and spectra.")
 
@@ -96,7 +100,8 @@ JSON = typer.Option(False, "--json", help="Print JSON.")
 
 OUT = _value(_OUTPUT, "DIR", "The folder to write.", "--out", "-o", default=...)
 OPTIONAL_OUT = _value(_OUTPUT, "DIR", "A folder for the report and all leaks.", "--out", "-o")
-ALIGNED = _value(_OUTPUT, "HDU,...", "FITS HDUs to split row for row, or none.")
+ALIGNED = _value(_OUTPUT, "HDU,...", "Other parts to split row for row, or none.")
+FORMAT = _value(_OUTPUT, "NAME", "Convert to fits, votable, ecsv, ipac, hdf5, parquet or csv.")
 LABELS_ONLY = _switch(_OUTPUT, "--labels-only", "Write no rows, only their sides.")
 COPY = _switch(_OUTPUT, "--copy", "Copy whole files instead of linking to them.")
 NO_HTML = _switch(_OUTPUT, "--no-html", "Write no report page.")

@@ -15,12 +15,13 @@ from astrosplit.rules.periods import Periods
 from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.sources import Sources
 
-_SOURCE_FLAGS = ("ra", "dec", "angle_unit", "cell_order", "trust_id", "by_digits", "report_only")
+_SOURCE_FLAGS = [field.name for field in fields(Sources)]
 _CUT_FLAGS = ("validation_from", "gap", "time_end")
 
 
 def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
+    given = {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
+    return given | {"motion": False} if given.pop("no_motion", False) else given
 
 
 def recipe_from(flags: Mapping[str, Any]) -> Recipe:
@@ -33,8 +34,8 @@ def recipe_from(flags: Mapping[str, Any]) -> Recipe:
         return {name: given[name] for name in names if name in given}
 
     rules: list[Rule] = []
-    if links := take("id", "radius", "overlap"):
-        rules.append(Sources(**links, **take(*_SOURCE_FLAGS)))
+    if links := take(*_SOURCE_FLAGS):
+        rules.append(Sources(**links))
     if "period" in given:
         rules.append(Periods(given["period"], **take("time", *TIME_SETTINGS)))
     rules += [Categories(column) for column in given.get("separate", [])]
@@ -47,14 +48,11 @@ def recipe_from(flags: Mapping[str, Any]) -> Recipe:
             Cut.regime(condition, **({} if "gap" in used else take("validation_from", "gap")))
         )
 
-    for names, owner in [
-        (_SOURCE_FLAGS, "--id COLUMN or --radius 1arcsec"),
-        (_CUT_FLAGS, "--test-from DATE or --future"),
-    ]:
-        for name in (name for name in names if name in given and name not in used):
-            raise RequestError(
-                f"--{name.replace('_', '-')} belongs to a rule that was not given.", f"Add {owner}."
-            )
+    for name in (name for name in _CUT_FLAGS if name in given and name not in used):
+        raise RequestError(
+            f"--{name.replace('_', '-')} belongs to a rule that was not given.",
+            "Add --test-from DATE or --future.",
+        )
     report = Inspection(**take(*(f.name for f in fields(Inspection) if f.name not in used)))
     own = take(*(field.name for field in fields(Recipe)))
     own["per_file"] = reading_of(flags)

@@ -23,6 +23,9 @@ def split(
     inputs: list[str] = flag.INPUTS,
     id: list[str] | None = flag.ID,
     radius: str | None = flag.RADIUS,
+    aliases: list[str] | None = flag.ALIASES,
+    epoch: str | None = flag.EPOCH,
+    no_motion: bool = flag.NO_MOTION,
     overlap: bool = flag.OVERLAP,
     buffer: str | None = flag.BUFFER,
     cell_order: int | None = flag.CELL_ORDER,
@@ -58,6 +61,7 @@ def split(
     ra: str | None = flag.RA,
     dec: str | None = flag.DEC,
     angle_unit: str | None = flag.ANGLE_UNIT,
+    frame: str | None = flag.FRAME,
     time: str | None = flag.TIME,
     time_format: str | None = flag.TIME_FORMAT,
     time_scale: str | None = flag.TIME_SCALE,
@@ -72,6 +76,7 @@ def split(
     fresh_test: bool = flag.FRESH_TEST,
     replace: bool = flag.REPLACE,
     out: Path = flag.OUT,
+    format: str | None = flag.FORMAT,
     aligned: str | None = flag.ALIGNED,
     labels_only: bool = flag.LABELS_ONLY,
     copy: bool = flag.COPY,
@@ -89,6 +94,7 @@ def split(
             "labels_only": labels_only,
             "aligned": aligned,
             "copy": copy,
+            "format": format,
             "html": not no_html,
         }
         report = split_into(

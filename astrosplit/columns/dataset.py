@@ -12,6 +12,7 @@ import numpy as np
 
 from astrosplit.columns.table_choice import Needs, choose_tables
 from astrosplit.errors import DataError, Remedy, counted
+from astrosplit.formats.astropy_header import read_columns
 from astrosplit.formats.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
 from astrosplit.kernels.text import offsets_of
@@ -67,7 +68,7 @@ class Part:
     def load(self, fields: Sequence[Field]) -> None:
         """Read, in one pass, those of the table's columns that are not yet in memory."""
         if names := _own(self.table, [f for f in fields if f.name not in self.columns]):
-            self.columns |= self.table.read(names, lambda size: None)
+            self.columns |= read_columns(self.table, names, lambda size: None)
 
     def refuse(self, field: Field, bad: Array, fault: str, *remedies: Remedy) -> DataError:
         """The error for the cells under the mask `bad`, which quotes the first."""
@@ -98,13 +99,17 @@ class Dataset:
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
         self.continues = False  # an earlier split, some of whose ids and values it may lack
+        self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
+        self._lasting: set[Hashable] = set()
         columns, tables = [], choose_tables(items, needs, hdu, per_file)
         with task("Reading", sum(table.size for table in tables) or None) as advance:
             for table in tables:
                 _check_size(table.rows)
-                columns.append(table.read(_own(table, [*needs(table), *extras(table)]), advance))
+                columns.append(
+                    read_columns(table, _own(table, [*needs(table), *extras(table)]), advance)
+                )
         self.starts = offsets_of([table.rows for table in tables])
         self.rows = int(self.starts[-1])
         _check_size(self.rows)
@@ -133,10 +138,14 @@ class Dataset:
             return list(map(str, self.paths)), np.arange(self.rows + 1)
         return [part.table.name for part in self.parts], self.starts
 
-    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
-        """The result of `work`, kept for whoever next asks with this key."""
+    def once(self, key: Hashable, work: Callable[[], Result], *, lasting: bool = False) -> Result:
+        """The result of `work`, kept for whoever next asks with this key.
+
+        What is `lasting` outlives `release`, because a split's memory is about to need it.
+        """
         if key not in self._memory:
             self._memory[key] = work()
+            self._lasting |= {key} if lasting else set()
         return self._memory[key]
 
     def aside(self) -> Dataset:
@@ -147,16 +156,11 @@ class Dataset:
 
     def release(self, keep: Needs) -> None:
         """Free the columns that `keep` does not name. They are read again if needed."""
-        for key in [key for key in self._memory if not _is_costly(key)]:
+        for key in [key for key in self._memory if key not in self._lasting]:
             del self._memory[key]
         for part in self.parts:
             names = {field.name for field in keep(part.table)}
             part.columns = {name: own for name, own in part.columns.items() if name in names}
-
-
-def _is_costly(key: Hashable) -> bool:
-    """Hashes and footprints, which a split's memory is about to need."""
-    return key == "corners" or (isinstance(key, tuple) and key[0] == "keys")
 
 
 def stacked(arrays: Sequence[Array]) -> Array:

@@ -48,7 +48,7 @@ def read_footprints(data: Dataset) -> tuple[Array, Array]:
     """The row, and the corners in ICRS, of each image that has a celestial WCS."""
     table = data.parts[0].table
     assert isinstance(table, HeaderTable)
-    return data.once("corners", lambda: _read_footprints(table))
+    return data.once("corners", lambda: _read_footprints(table), lasting=True)
 
 
 def _read_footprints(table: HeaderTable) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ def _read_footprints(table: HeaderTable) -> tuple[Array, Array]:
                 found = _corners(hdu)
             except (ValueError, KeyError, TypeError, MemoryError) as error:  # wcslib's own kinds
                 raise FileError(
-                    f"The WCS in HDU {hdu.name} of {file.path} gives no footprint: "
+                    f"The WCS in HDU {hdu.names[0]} of {file.path} gives no footprint: "
                     f"{str(error).strip().splitlines()[-1]}",
                     "Mend it or leave the file out,",
                     ("or link by pointing", "--radius 10arcmin"),

@@ -11,8 +11,7 @@ import numpy as np
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import find_composite, require_composite
-from astrosplit.columns.numbers import matching
-from astrosplit.formats.arrow import is_utf8
+from astrosplit.formats.arrow import is_utf8, matching
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
@@ -89,7 +88,7 @@ def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
     """Hash a column or composite. Its values are missing in the tables that lack it."""
     for fields in filter(None, (find_composite(part.table, name) for part in data.parts)):
         data.notes.used(role, "+".join(field.name for field in fields))
-    return data.once(("keys", name, salt), lambda: _read_keys(data, name, salt))
+    return data.once(("keys", name, salt), lambda: _read_keys(data, name, salt), lasting=True)
 
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:

@@ -15,6 +15,17 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\W*[\[(].*[\])]\s*$", "", name).lower())
 
 
+def leaf(name: str) -> str:
+    """The plain name without the struct that holds it: `candidate.ra` is `ra`."""
+    parent, _, own = name.rpartition(".")
+    return plain(own if len(parent) > 1 and own[:1].isalpha() and " " not in parent else name)
+
+
+def is_row_number(name: str) -> bool:
+    """Whether pandas adds a column of this name on saving."""
+    return plain(name) in ("", "unnamed0", "index", "level0", "indexlevel0")
+
+
 def find_field(table: Table, name: str) -> Field | None:
     """The column, else the header keyword, that `name` means. `a|b` means whichever is there."""
     found = _spelt_like(table, name)
@@ -62,4 +73,8 @@ def _spelt_like(table: Table, name: str) -> list[Field]:
         wanted = spelling(name.strip())
         if wanted and (found := [f for f in table.fields if spelling(f.name) == wanted]):
             return found
-    return []
+    return (
+        []
+        if table.has_keyword(name)
+        else [f for f in table.fields if leaf(f.name) == plain(name) != ""]
+    )

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.formats.arrow import cast, to_arrow, values_of
+from astrosplit.formats.arrow import cast, matching, trimmed
 from astrosplit.formats.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel
 
 _BLANK_WORDS = ["", "-", "--", r"\.\.\.", "nan", "nat", "na", "n/a", "#n/a", "<na>", "null", "none"]
+_NINES = re.compile(r"-9{2,}(\.9+)?")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -44,21 +46,10 @@ def declared_missing(missing: Sequence[str]) -> Array:
     return as_numbers(Column(Text.of(missing))).values
 
 
-def matching(text: Text, pattern: str) -> Array:
-    """Which strings a regular expression finds, in any letter case."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    found = pc.match_substring_regex(
-        to_arrow(text).view(pa.large_binary()), pattern, ignore_case=True
-    )
-    return values_of(found.cast(pa.uint8())).view(bool)
-
-
-def trimmed(text: Text) -> Text:
-    import pyarrow.compute as pc
-
-    return values_of(pc.ascii_trim(to_arrow(text), " \t\r\n\0"))
+def is_placeholder(values: Array, impossible: Array, missing: Sequence[str]) -> Array:
+    """Which values are an impossible one that is all nines, such as -999, or declared missing."""
+    declared, distinct = declared_missing(missing), np.unique(values[impossible])[:1000]
+    return np.isin(values, [v for v in distinct if v in declared or _NINES.fullmatch(f"{v:.7g}")])
 
 
 def is_blank(text: Text, missing: Sequence[str] = ()) -> Array:

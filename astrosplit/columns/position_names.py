@@ -1,22 +1,36 @@
-"""Recognises the columns that hold RA and Dec."""
+"""Recognises the columns that hold a position, and their frame."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
-from astrosplit.columns.names import find_field, plain
+from astrosplit.columns.names import find_composite, leaf, plain
 from astrosplit.errors import MissingColumnError, listing
 from astrosplit.formats.table import Field, Table
 
-Pair = tuple[Field, Field]
+GALACTIC = "galactic"
 
 _AXES = (
     re.compile(r"(.*?)(?:rightascension|alpha(?=.)|ra)(.*)"),
     re.compile(r"(.*?)(?:declination|delta(?=.)|decl|dec|de(?!g))(.*)"),
 )
 _UCDS = ("pos.eq.ra", "pos.eq.dec")
+_IMAGE_CENTRE = ("crval1", "crval2")
 _UNIT_ENDING = re.compile(r"(deg(rees?)?|rad(ians?)?|hours?|hms|dms)$")
+_GALACTIC_NAMES = (
+    re.compile(r"g(al(actic)?)?(l|lon|long|longitude)|lii"),
+    re.compile(r"g(al(actic)?)?(b|lat|latitude)|bii"),
+)
+_GALACTIC_UCDS = ("pos.galactic.lon", "pos.galactic.lat")
+_PARTS = (
+    ("rah(our|r)?s?", "ram(in)?", "ras(ec)?"),
+    ("dec?d(eg)?", "dec?m(in)?", "dec?s(ec)?"),
+)
+_SIGN = re.compile(r"dec?[-+]|dec?_?si?gn", re.I)
+_NO_POSITION = re.compile(r"^(e|pm|mu|sig|err)|err|sig|pm|corr")
+_OLD_EQUINOX = re.compile(r"b?(1855|1875|1900|1950)")
 
 # What stands before and after the axis in a name: `ALPHAWIN_J2000` is ("", "winj2000").
 _USUAL = {("", end) for end in ("", "j2000", "2000", "icrs", "winj2000", "mean", "obj", "sky")}
@@ -24,22 +38,51 @@ _USUAL |= {("coord", ""), ("s", "")}
 _SECOND_BEST = {("target", ""), ("targ", ""), ("", "targ"), ("", "stack"), ("", "psfj2000")}
 
 
+class Pair(NamedTuple):
+    """Each axis is one column, or its sexagesimal parts. A Dec in four parts starts with a sign."""
+
+    ra: tuple[Field, ...]
+    dec: tuple[Field, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple("+".join(field.name for field in axis) for axis in self)
+
+
 def position_candidates(table: Table, ra: str | None, dec: str | None) -> list[Pair]:
     """The pairs that are equally likely to be the position: those named, else by UCD or name."""
-    named = [find_field(table, name) if name else None for name in (ra, dec)]
-    if named[0] and named[1]:
-        return [(named[0], named[1])]
+    named = [tuple(find_composite(table, name) or ()) if name else () for name in (ra, dec)]
+    if all(named):
+        return [Pair(*named)]
     pairs = _pairs(table)
-    if named[0] or named[1]:
+    if any(named):
         axis = 0 if named[0] else 1
-        partners = [p[1 - axis] for p in pairs if p[axis] == named[axis]]
+        partners = [p[1 - axis] for p in [*pairs, *_galactic(table)] if p[axis] == named[axis]]
         partners = partners or [p[1 - axis] for p in _best(pairs)]
-        return [(named[0] or other, named[1] or other) for other in partners]
-    return _best(pairs)
+        return [Pair(named[0] or other, named[1] or other) for other in partners]
+    # Beside an RA and Dec of any name, Galactic coordinates are often a coarse copy.
+    equatorial = any(not _NO_POSITION.search(plain(pair.ra[0].name)) for pair in pairs)
+    return _best(pairs) or _in_parts(table) or ([] if equatorial else _galactic(table))
+
+
+def stated_frame(table: Table, pair: Pair) -> str:
+    """As `Field.frame`: from the column's description, else its name, else the header."""
+    field, family = pair.ra[0], _family(pair.ra[0], 0)
+    if field.frame:
+        return field.frame
+    if _is_galactic(field, 0):
+        return GALACTIC
+    if old := _OLD_EQUINOX.fullmatch(family[1] if family else ""):
+        return f"fk4 B{old[1]}"
+    if not (table.whole_files or re.search("2000|icrs", plain(field.name))):
+        equinox = str(table.keyword("EQUINOX")).lower().removesuffix(".0")
+        if old := _OLD_EQUINOX.fullmatch(equinox):
+            return f"fk4 B{old[1]}"
+    return "icrs"
 
 
 def no_position(table: Table) -> MissingColumnError:
-    others = [f"{ra.name}, {dec.name}" for ra, dec in _pairs(table)]
+    others = [", ".join(pair.names) for pair in [*_pairs(table), *_galactic(table)]]
     holds = f"It may be one of: {'; '.join(others)}." if others else ""
     return MissingColumnError(
         f"No columns in {table.name} have a usual name for RA and Dec. "
@@ -54,35 +97,66 @@ def unit_in_name(field: Field) -> str:
     return ending[0] if ending else ""
 
 
-def _family(field: Field, axis: int) -> tuple[str, ...] | None:
-    match = _AXES[axis].fullmatch(_UNIT_ENDING.sub("", plain(field.name)))
-    return match.groups() if match else None
-
-
-def _ucd(field: Field) -> str:
+def ucd_of(field: Field) -> str:
     return field.ucd.lower().replace("_main", ";meta.main").replace("_", ".")
+
+
+def _family(field: Field, axis: int, spelling: Callable[[str], str] = plain) -> tuple[str, ...]:
+    match = _AXES[axis].fullmatch(_UNIT_ENDING.sub("", spelling(field.name)))
+    return match.groups() if match and not _SIGN.fullmatch(field.name) else ()
 
 
 def _pairs(table: Table) -> list[Pair]:
     """Columns whose names differ only in the axis, and any that are the only ones of their kind."""
-    ras, decs = ([(f, _family(f, axis)) for f in table.fields] for axis in (0, 1))
+    parts = {field for pair in _in_parts(table) for axis in pair for field in axis}
+    fields = [field for field in table.fields if field not in parts]
+    decs: dict[object, list[Field]] = {}
+    for field in fields:
+        decs.setdefault((_family(field, 1), _marks(field)), []).append(field)
     pairs = [
         (ra, dec)
-        for ra, family in ras
-        if family
-        for dec, other in decs
-        if family == other and ra != dec and _marks(ra) == _marks(dec)
+        for ra in fields
+        if (family := _family(ra, 0))
+        for dec in decs.get((family, _marks(ra)), [])
+        if ra != dec
     ]
     kinds: list[Callable[[Field, int], bool]] = [
-        lambda field, axis: _ucd(field) == f"{_UCDS[axis]};meta.main",
-        lambda field, axis: _ucd(field) == _UCDS[axis],
+        lambda field, axis: ucd_of(field) == f"{_UCDS[axis]};meta.main",
+        lambda field, axis: ucd_of(field) == _UCDS[axis],
         lambda field, axis: _family(field, axis) in _USUAL,
+        lambda field, axis: plain(field.name) == _IMAGE_CENTRE[axis],
     ]
     for is_of_kind in kinds:
-        ra, dec = ([f for f in table.fields if is_of_kind(f, axis)] for axis in (0, 1))
+        ra, dec = ([f for f in fields if is_of_kind(f, axis)] for axis in (0, 1))
         if len(ra) == len(dec) == 1:
             pairs.append((ra[0], dec[0]))
-    return list(dict.fromkeys(pairs))
+    return [Pair((ra,), (dec,)) for ra, dec in dict.fromkeys(pairs)]
+
+
+def _in_parts(table: Table) -> list[Pair]:
+    """As CDS has them: RAh, RAm, RAs, DE-, DEd, DEm, DEs. The seconds may be absent."""
+    fields = [field for field in table.fields if field.name[:2].lower() in ("ra", "de")]
+    axes = []
+    for patterns in _PARTS:
+        parts = [[f for f in fields if re.fullmatch(p, plain(f.name))] for p in patterns]
+        if not (parts[0] and parts[1]):
+            return []
+        axes.append([own[0] for own in parts if own])
+    sign = [field for field in fields if _SIGN.fullmatch(field.name)][:1]
+    return [Pair(tuple(axes[0]), (*sign, *axes[1]))]
+
+
+def _is_galactic(field: Field, axis: int) -> bool:
+    name = _UNIT_ENDING.sub("", leaf(field.name))
+    if name == "lb"[axis]:  # L and B are more often a luminosity and a magnitude
+        return field.name.islower() or field.unit.lower().startswith(("deg", "rad"))
+    return bool(_GALACTIC_NAMES[axis].fullmatch(name)) or _GALACTIC_UCDS[axis] in ucd_of(field)
+
+
+def _galactic(table: Table) -> list[Pair]:
+    lons, lats = ([f for f in table.fields if _is_galactic(f, axis)] for axis in (0, 1))
+    pairs = [Pair((lon,), (lat,)) for lon, lat in zip(lons, lats, strict=False)]
+    return [pair for pair in pairs if not pair.ra[0].name.startswith("_")] or pairs
 
 
 def _marks(field: Field) -> tuple[bool, bool]:
@@ -90,12 +164,17 @@ def _marks(field: Field) -> tuple[bool, bool]:
 
 
 def _rank(pair: Pair) -> int | None:
-    ucds, family = tuple(map(_ucd, pair)), _family(pair[0], 0)
+    ra, dec = pair.ra[0], pair.dec[0]
+    ucds, family = (ucd_of(ra), ucd_of(dec)), _family(ra, 0)
     if ucds == tuple(f"{ucd};meta.main" for ucd in _UCDS):
         return 0
     if family in _USUAL:
-        return 2 if pair[0].name.startswith("_") else 1  # VizieR derives _RAJ2000 from the others
-    return 2 if family in _SECOND_BEST or ucds == _UCDS else None
+        return 2 if ra.name.startswith("_") else 1  # VizieR derives _RAJ2000 from the others
+    if family and not family[0] and _OLD_EQUINOX.fullmatch(family[1]):
+        return 4
+    if family in _SECOND_BEST or ucds == _UCDS:
+        return 2
+    return 3 if _family(ra, 0, leaf) in _USUAL or plain(ra.name) == _IMAGE_CENTRE[0] else None
 
 
 def _best(pairs: list[Pair]) -> list[Pair]:

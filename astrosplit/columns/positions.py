@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +9,17 @@ import numpy as np
 
 from astrosplit.columns.angles import degrees_in
 from astrosplit.columns.dataset import Dataset, Part, stacked
-from astrosplit.columns.names import find_field, no_such_column
-from astrosplit.columns.numbers import as_numbers, declared_missing
-from astrosplit.columns.position_names import Pair, position_candidates, unit_in_name
+from astrosplit.columns.frames import is_icrs, to_icrs
+from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.numbers import as_numbers, is_placeholder
+from astrosplit.columns.position_names import (
+    GALACTIC,
+    Pair,
+    position_candidates,
+    stated_frame,
+    unit_in_name,
+)
+from astrosplit.columns.position_parts import read_in_parts
 from astrosplit.errors import ColumnError
 from astrosplit.formats.table import Field, Table
 from astrosplit.kernels import sexagesimal
@@ -21,7 +28,6 @@ from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import bands, in_parallel
 
 _SAME_POSITION_DEG = 0.1 / 3600  # the rounding of a sexagesimal copy
-_PLACEHOLDER = re.compile(r"-9{2,}(\.9+)?")
 
 
 class Positions(NamedTuple):
@@ -41,33 +47,38 @@ class PositionColumns:
     ra: str | None = None
     dec: str | None = None
     unit: str | None = None
+    frame: str | None = None
 
     def candidates(self, table: Table) -> list[Pair]:
         return position_candidates(table, self.ra, self.dec)
 
     def fields(self, table: Table) -> list[Field]:
-        return [field for pair in self.candidates(table) for field in pair]
+        return [field for pair in self.candidates(table) for field in pair.ra + pair.dec]
 
 
 def read_positions(
     data: Dataset, columns: PositionColumns, role: str, *, any_pair: bool = False
 ) -> Positions | None:
     """None if no table has positions. With `any_pair`, the first of several pairs will do."""
-    return data.once((columns, any_pair), lambda: _read_positions(data, columns, role, any_pair))
+    return data.once(
+        (columns, any_pair),
+        lambda: _read_positions(data, columns, role, any_pair),
+        lasting=not any_pair,
+    )
 
 
 def _read_positions(
     data: Dataset, columns: PositionColumns, role: str, any_pair: bool
 ) -> Positions | None:
     for name in filter(None, (columns.ra, columns.dec)):
-        if not any(find_field(part.table, name) for part in data.parts):
-            raise no_such_column(data.parts[0].table, name)
+        if not any(find_composite(part.table, name) for part in data.parts):
+            require_composite(data.parts[0].table, name)
     candidates = [(part, columns.candidates(part.table)) for part in data]
     if not any(pairs for _, pairs in candidates):
         return None
     found = []
     for part, pairs in candidates:
-        read = [_read_pair(data, part, p, columns.unit) for p in (pairs[:1] if any_pair else pairs)]
+        read = [_read_pair(data, part, p, columns) for p in (pairs[:1] if any_pair else pairs)]
         if not read:
             found.append(Positions(*np.full((2, len(part)), np.nan)))
             continue
@@ -75,7 +86,7 @@ def _read_positions(
             raise ColumnError(
                 f"There are {len(pairs)} pairs of position columns in {part.table.name}, "
                 "and they differ.",
-                *(("Choose one", f"--ra {ra.name} --dec {dec.name}") for ra, dec in pairs),
+                *(("Choose one", "--ra {} --dec {}".format(*pair.names)) for pair in pairs),
             )
         found.append(read[0][0])
         data.notes.used(role, read[0][1])
@@ -88,24 +99,39 @@ def _agree(first: Positions, second: Positions) -> bool:
     return bool((close | np.isnan(first.dec) & np.isnan(second.dec)).all())
 
 
-def _read_pair(data: Dataset, part: Part, pair: Pair, unit: str | None) -> tuple[Positions, str]:
-    """The positions, and the columns and units in words."""
-    if pair[0] == pair[1]:
-        raise ColumnError(f"{pair[0].name!r} cannot be both RA and Dec.", "Name two columns.")
-    dec_unit = "deg" if unit and degrees_in(unit) == 15 else unit
-    ra, ra_unit, ra_gaps = _read_axis(data, part, pair[0], unit, is_ra=True)
-    dec, dec_unit, dec_gaps = _read_axis(data, part, pair[1], dec_unit, is_ra=False)
+def _read_pair(
+    data: Dataset, part: Part, pair: Pair, columns: PositionColumns
+) -> tuple[Positions, str]:
+    """The positions, and the columns, units and frame in words."""
+    if pair.ra == pair.dec:
+        raise ColumnError(f"{pair.names[0]!r} cannot be both RA and Dec.", "Name two columns.")
+    frame, unit = stated_frame(part.table, pair), columns.unit
+    if columns.frame and (columns.ra or frame != GALACTIC):
+        frame = columns.frame
+    hours = frame.startswith(("icrs", "fk"))
+    (ra, ra_unit, ra_gaps), (dec, dec_unit, dec_gaps) = (
+        _read_axis(data, part, fields[0], own, is_ra=is_ra, hours=hours and is_ra)
+        if len(fields) == 1
+        else (read_in_parts(data, part, fields, is_ra=is_ra), "sexagesimal", True)
+        for fields, own, is_ra in (
+            (pair.ra, unit, True),
+            (pair.dec, "deg" if unit and degrees_in(unit) == 15 else unit, False),
+        )
+    )
     if ra_gaps or dec_gaps:
         unknown = np.isnan(ra) | np.isnan(dec)
         ra, dec = np.where(unknown, np.nan, ra), np.where(unknown, np.nan, dec)
-    units = ra_unit if ra_unit == dec_unit else f"{ra_unit}; {dec_unit}"
-    return Positions(ra, dec), f"{pair[0].name}, {pair[1].name} ({units})"
+    words = dict.fromkeys([ra_unit, dec_unit, *([] if is_icrs(frame) else [frame])])
+    return Positions(*to_icrs(ra, dec, frame)), f"{', '.join(pair.names)} ({'; '.join(words)})"
 
 
 def _read_axis(
-    data: Dataset, part: Part, field: Field, unit: str | None, *, is_ra: bool
+    data: Dataset, part: Part, field: Field, unit: str | None, *, is_ra: bool, hours: bool
 ) -> tuple[Array, str, bool]:
-    """Degrees, the stored unit in words, and whether any is missing."""
+    """Degrees, the stored unit in words, and whether any is missing.
+
+    With `hours`, sexagesimal text that names no unit is in hours.
+    """
     column = part.column(field)
     if not isinstance(column.values, Text) and column.values.dtype.kind not in "fiu":
         raise part.table.not_scalar(field.name, f"it holds {column.values.dtype}, not angles")
@@ -121,7 +147,7 @@ def _read_axis(
     degrees = stored if scale == 1 else stored * scale
     words = unit or "deg, assumed"
     if unreadable is not None:
-        degrees[unreadable] = _read_sexagesimal(part, field, unreadable, is_ra)
+        degrees[unreadable] = _read_sexagesimal(part, field, unreadable, hours)
         words = "sexagesimal"
 
     limit = 360 if is_ra else 90
@@ -130,10 +156,7 @@ def _read_axis(
         return degrees, words, False
     # Radians, above all in float32, can land a hair past the pole.
     beyond = np.abs(degrees) > limit * (1 + 1e-7 * (scale != 1))
-    values = np.unique(stored[beyond])
-    declared = declared_missing(data.missing)
-    placeholders = [v for v in values[:1000] if v in declared or _PLACEHOLDER.fullmatch(f"{v:.7g}")]
-    if (impossible := beyond & ~np.isin(stored, placeholders)).any():
+    if (impossible := beyond & ~is_placeholder(stored, beyond, data.missing)).any():
         raise part.refuse(
             field,
             impossible,
@@ -144,11 +167,11 @@ def _read_axis(
     return np.where(beyond, np.nan, degrees.clip(-limit, limit)), words, True
 
 
-def _read_sexagesimal(part: Part, field: Field, rows: Array, is_ra: bool) -> Array:
+def _read_sexagesimal(part: Part, field: Field, rows: Array, hours: bool) -> Array:
     text = part.column(field).values
     assert isinstance(text, Text)
     values, styles = sexagesimal.parse_sexagesimal(text if rows.all() else text[rows])
-    unreadable = (styles <= sexagesimal.DECIMAL) | ((styles == sexagesimal.HOURS) & (not is_ra))
+    unreadable = (styles <= sexagesimal.DECIMAL) | ((styles == sexagesimal.HOURS) & (not hours))
     if unreadable.any():
         bad = np.zeros(len(rows), bool)
         bad[rows] = unreadable
@@ -158,4 +181,4 @@ def _read_sexagesimal(part: Part, field: Field, rows: Array, is_ra: bool) -> Arr
             "text that is no angle",
             "Write angles as 187.70593 or 12:30:49.4, and leave unknown ones empty.",
         )
-    return np.where((styles != sexagesimal.DEGREES) & is_ra, values * 15, values)
+    return np.where((styles != sexagesimal.DEGREES) & hours, values * 15, values)

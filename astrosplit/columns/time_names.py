@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from astrosplit.columns.angles import amount_text, degrees_in, split_amount
-from astrosplit.columns.names import find_field, plain, require_field
+from astrosplit.columns.names import find_field, leaf, plain, require_field
 from astrosplit.errors import ColumnError, MissingColumnError, RequestError, listing
 from astrosplit.formats.table import Field, Table
 
@@ -25,24 +25,36 @@ NIGHT_KEYWORDS = ("NIGHT", "NITE", "DAY-OBS", "DAYOBS")
 _LONGITUDES = ("LONGITUD", "ESO TEL GEOLON", "OBSGEO-L", "SITELONG")
 
 
-def time_field(table: Table, name: str | None) -> Field:
+def time_candidates(table: Table, name: str | None) -> list[Field]:
+    """The columns that are equally likely to be the time: the one named, else by UCD or name."""
     if name is not None:
-        return require_field(table, name)
+        return list(filter(None, [find_field(table, name)]))
     main = [f for f in table.fields if f.ucd.startswith("time") and f.ucd.endswith("meta.main")]
-    named = ([f for f in table.fields if plain(f.name) in names.split()] for names in _USUAL_TIMES)
+    named = (
+        [f for f in table.fields if spelling(f.name) in names]
+        for spelling in (plain, leaf)
+        for names in map(str.split, _USUAL_TIMES)
+    )
     # Gaia's ref_epoch carries a time's UCD, but is no time of observation.
     others = [f for f in table.fields if "epoch" not in plain(f.name)]
     tagged = [f for f in others if f.ucd.startswith(("time.epoch", "time.start"))]
     mjds = [f for f in others if "mjd" in f.name.lower()]
     keywords = [Field(k) for k in _TIME_KEYWORDS if table.keyword(k) is not None][:1]
     found = next(filter(None, [main, *named, tagged, mjds, keywords]), [])
+    return found or list(filter(None, [night_field(table)]))
+
+
+def time_field(table: Table, name: str | None) -> Field:
+    if name is not None:
+        return require_field(table, name)
+    found = time_candidates(table, None)
     if len(found) > 1:
         raise ColumnError(
             f"The time in {table.name} could be any of {listing(f.name for f in found)}.",
             ("Choose one", f"--time {found[0].name}"),
         )
-    if field := found[0] if found else night_field(table):
-        return field
+    if found:
+        return found[0]
     likely = [f.name for f in table.fields if any(hint in f.name.lower() for hint in _TIME_HINTS)]
     raise MissingColumnError(
         f"No column in {table.name} has a usual name for a time. "

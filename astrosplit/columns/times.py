@@ -22,9 +22,10 @@ from astrosplit.columns.clock import (
 from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.dates import mjd_of_datetimes, parse_dates
 from astrosplit.columns.names import plain
-from astrosplit.columns.numbers import as_numbers, declared_missing, matching
+from astrosplit.columns.numbers import as_numbers, declared_missing
 from astrosplit.columns.time_names import header_longitude
 from astrosplit.errors import ColumnError, DataError, RequestError
+from astrosplit.formats.arrow import matching
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
@@ -110,6 +111,11 @@ class Times:
 
 
 def read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
+    key = (part.rows.start, len(part), field, options)
+    return data.once(key, lambda: _read_times(data, part, field, options))
+
+
+def _read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
     column = part.column(field)
     longitude = (
         header_longitude(part.table.keyword) if options.longitude is None else options.longitude

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from astrosplit.formats.table import Column, is_instance
+from astrosplit.formats.astropy_header import described, parse_header
+from astrosplit.formats.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text, concatenate
 
@@ -43,6 +45,43 @@ def from_arrow(array: Any) -> Column | None:
         concatenate(values) if dtype is None else np.concatenate([np.zeros(0, dtype), *values]),
         np.concatenate(list(nulls)) if array.null_count else None,
     )
+
+
+def leaves(schema: Any) -> list[Any]:
+    """The schema's fields, with those inside a struct named as `candidate.ra`."""
+    return [
+        leaf
+        for field in schema
+        for leaf in (leaves(field.flatten()) if pa.types.is_struct(field.type) else [field])
+    ]
+
+
+def flattened(rows: Any) -> Any:
+    """An Arrow table whose columns are its `leaves`."""
+    while any(map(pa.types.is_struct, rows.schema.types)):
+        rows = rows.flatten()
+    return rows
+
+
+def arrow_fields(schema: Any, where: Any = "the table") -> list[Field]:
+    """With the units and UCDs of field metadata, or of the header that astropy stores."""
+    fields = []
+    for field in leaves(schema):
+        notes = {key: text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
+        unit = notes.get(b"unit") or notes.get(b"units", "")
+        fields.append(Field(field.name, unit, notes.get(b"ucd", "")))
+    header = (schema.metadata or {}).get(b"table_meta_yaml", b"").decode(errors="replace")
+    return described(fields, parse_header(header.split("\n"), where) if header else None)
+
+
+def read_arrow(table: Table, rows: Any, names: Sequence[str]) -> dict[str, Column]:
+    """The named columns of `rows`, which `table` holds."""
+    rows, columns = flattened(rows), {}
+    for name in names:
+        if (column := from_arrow(rows[name])) is None:
+            raise table.not_scalar(name, rows[name].type)
+        columns[name] = column
+    return columns
 
 
 def _view(array: Any, dtype: np.dtype[Any] | None) -> Column:
@@ -94,6 +133,22 @@ def values_of(array: Any) -> Any:
     column = from_arrow(array)
     assert column is not None
     return column.values
+
+
+def matching(text: Text, pattern: str) -> Array:
+    """Which strings a regular expression finds, in any letter case."""
+    import pyarrow.compute as pc
+
+    found = pc.match_substring_regex(
+        to_arrow(text).view(pa.large_binary()), pattern, ignore_case=True
+    )
+    return values_of(found.cast(pa.uint8())).view(bool)
+
+
+def trimmed(text: Text) -> Text:
+    import pyarrow.compute as pc
+
+    return values_of(pc.ascii_trim(to_arrow(text), " \t\r\n\0"))
 
 
 def is_utf8(text: Text) -> bool:

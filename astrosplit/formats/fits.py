@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from astrosplit.errors import MissingColumnError, RequestError, listing
+from astrosplit.errors import MissingColumnError
+from astrosplit.formats.astropy_header import Header, described, parse_header
+from astrosplit.formats.conversion import astropy_reading, typed_table
 from astrosplit.formats.fits_columns import FitsColumn, describe_columns
-from astrosplit.formats.fits_copy import append_split, append_whole, read_rows, row_blocks
-from astrosplit.formats.fits_header import Hdu, keyword_name, read_hdus
-from astrosplit.formats.stored import StoredFile, StoredTable
+from astrosplit.formats.fits_copy import append_split, read_rows, row_blocks
+from astrosplit.formats.fits_header import CARD, Hdu, keyword_name, read_hdus
+from astrosplit.formats.records import append_whole
+from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
 from astrosplit.formats.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
@@ -29,22 +31,18 @@ def fits_tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
         raise MissingColumnError(
             f"{file.path} holds no table.", ("Make each file one row", "--per-file")
         )
-    chosen = [hdu for hdu in tables if wanted is None or hdu.is_called(wanted)]
-    if not chosen:
-        raise RequestError(
-            f"{file.path} has no table {wanted!r}; it has {listing(h.name for h in tables)}.",
-            ("Name one of them", f"--hdu {tables[0].name}"),
-        )
+    chosen = chosen_tables(file, [(hdu.names, hdu) for hdu in tables], wanted)
     return [FitsTable(file, hdus, hdu) for hdu in chosen]
 
 
 class FitsTable(StoredTable):
+    format = "fits"
+
     def __init__(self, file: StoredFile, hdus: list[Hdu], hdu: Hdu) -> None:
         super().__init__(file, ".fits")
         self.hdus, self.hdu, self.rows = hdus, hdu, hdu.rows
         self.columns = self._columns_of(hdu)
-        self.fields = [column.field for column in self.columns]
-        self._aligned: list[Hdu] = []
+        self.fields = described([column.field for column in self.columns], self._astropy_header())
 
     def keyword(self, name: str) -> Any:
         name = keyword_name(name)
@@ -69,27 +67,12 @@ class FitsTable(StoredTable):
     def is_scalar(self, name: str) -> bool:
         return all(column.stored for column in self.columns if column.field.name == name)
 
-    def align(self, aligned: Sequence[str] | None) -> list[str]:
-        others = [hdu for hdu in self.hdus if hdu is not self.hdu and hdu.data_bytes]
-        as_long = [hdu for hdu in others if _length(hdu) == self.rows]
-        if aligned is None and as_long:
-            names = ",".join(hdu.name for hdu in as_long)
-            raise RequestError(
-                f"HDU {names} of {self.name} is as long as the table ({self.rows:,} rows). "
-                "Copied whole, it could carry test data into train.",
-                ("Split it with the table, row for row", f"--aligned {names}"),
-                ("or copy it whole to every side", "--aligned none"),
-            )
-        names_given = [name for name in aligned or [] if name.lower() != "none"]
-        self._aligned = [hdu for hdu in as_long if any(map(hdu.is_called, names_given))]
-        for name in names_given:
-            found = [hdu for hdu in self._aligned if hdu.is_called(name)]
-            if not found or any(hdu.header.get("ZIMAGE") for hdu in found):
-                raise RequestError(
-                    f"{self.name} has no other uncompressed HDU {name!r} of {self.rows:,} rows.",
-                    f"Those of that length are: {listing(h.name for h in as_long) or 'none'}.",
-                )
-        return [f"HDU {hdu.name}" for hdu in others if hdu not in self._aligned]
+    def companions(self) -> list[Companion]:
+        return [
+            Companion("HDU", hdu.names, _length(hdu), None if hdu.header.get("ZIMAGE") else hdu)
+            for hdu in self.hdus
+            if hdu is not self.hdu and hdu.data_bytes
+        ]
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         for path in paths.values():
@@ -97,19 +80,42 @@ class FitsTable(StoredTable):
         for hdu in self.hdus:
             if hdu is self.hdu:
                 append_split(self.file, hdu, self.columns, sides, paths, advance)
-            elif hdu in self._aligned:
+            elif hdu in self.aligned:
                 append_split(self.file, hdu, self._columns_of(hdu), sides, paths, lambda rows: None)
             else:
                 append_whole(self.file, hdu.start, hdu.end, paths)
         append_whole(self.file, self.hdus[-1].end, self.file.size, paths)  # special records
 
-    def load(self, path: Path) -> Any:
-        from astropy.table import Table
-        from astropy.units import UnitsWarning
+    def take(self, mask: Array) -> Any:
+        if self.hdu.is_ascii and any(own.form[0] == "I" and own.null for own in self.columns):
+            # astropy cannot load an ASCII table whose integers have a TNULL.
+            columns = self.read([own.field.name for own in self.columns], lambda size: None)
+            return typed_table(self, columns, ".")[mask]
+        return super().take(mask)
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UnitsWarning)
-            return Table.read(path, format="fits", hdu=self.hdu.index)
+    def load(self, path: Path) -> Any:
+        table = astropy_reading(path, format="fits", hdu=self.hdu.index)
+        for field in self.fields:
+            if field.ucd and field.name in table.columns:
+                table[field.name].info.meta = {
+                    **(table[field.name].info.meta or {}),
+                    "ucd": field.ucd,
+                }
+        return table
+
+    def _astropy_header(self) -> Header | None:
+        """astropy keeps it in comments, where a backslash continues a line."""
+        raw = self.hdu.header.raw
+        start, stop = (
+            raw.find(b"--%s-ASTROPY-SERIALIZED-COLUMNS--" % w) for w in (b"BEGIN", b"END")
+        )
+        if not 0 < start < stop:
+            return None
+        cards = [
+            raw[at : at + 71].decode(errors="replace") for at in range(start + CARD, stop, CARD)
+        ]
+        text = "".join(card[:70] if card[70:] == "\\" else card.rstrip() + "\n" for card in cards)
+        return parse_header(text.split("\n"), self.file.path)
 
     def _columns_of(self, hdu: Hdu) -> list[FitsColumn]:
         try:

@@ -11,7 +11,7 @@ import numpy as np
 from astrosplit.formats.fits_header import Hdu
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.text import Text, gather_spans
+from astrosplit.kernels.text import Text
 
 _NUMBERS = {"B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4", "D": ">f8"}
 _BITS = {"X": 1, "L": 8, "A": 8, "C": 64, "M": 128, "P": 64, "Q": 128}
@@ -60,12 +60,9 @@ class FitsColumn:
         return Column(cells.astype(np.float64) * self.scale + self.zero, null)
 
     def _decode_text(self, cells: Array) -> Column:
-        text = Text.of_fixed_width(cells)
-        ends = text.data == 0
-        if ends.any():  # a NUL ends the string; what follows may be junk
-            ends = ends.reshape(len(cells), self.width)
-            lengths = np.where(ends.any(axis=1), ends.argmax(axis=1), self.width)
-            text = gather_spans(text.data, text.offsets[:-1], text.offsets[:-1] + lengths)
+        text = Text.of_fixed_width(cells).ended_at_nul()
+        if self.form[0] in "FED":  # Fortran may write the exponent with a D
+            text = Text(np.where(text.data == ord("D"), ord("E"), text.data), text.offsets)
         if not isinstance(self.null, str):
             return Column(text)
         return Column(text, np.char.strip(cells) == self.null.strip().encode())

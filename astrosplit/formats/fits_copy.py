@@ -30,15 +30,6 @@ def read_rows(file: StoredFile, hdu: Hdu, block: slice) -> Array:
     return data.reshape(rows, hdu.row_bytes)
 
 
-def append_whole(file: StoredFile, start: int, stop: int, paths: Mapping[int, Path]) -> None:
-    """Append bytes of the input to every side, with any padding that the input lacks."""
-    for block in blocks(stop - start, BLOCK_BYTES):
-        length = block.stop - block.start
-        data = file.read(start + block.start, length).tobytes().ljust(length, b"\0")
-        for path in paths.values():
-            write_at(path, path.stat().st_size, data)
-
-
 def append_split(
     file: StoredFile,
     hdu: Hdu,

@@ -127,11 +127,8 @@ class Hdu:
         return tabular and not self.header.get("ZIMAGE")
 
     @property
-    def name(self) -> str:
-        return str(self.header.get("EXTNAME") or self.index)
-
-    def is_called(self, name: str) -> bool:
-        return name.strip().upper() in (str(self.index), self.name.upper())
+    def names(self) -> tuple[str, ...]:
+        return str(self.header.get("EXTNAME") or self.index), str(self.index)
 
 
 def keyword_name(name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from astrosplit.errors import ColumnError, OutputError, RequestError
-from astrosplit.formats.arrow import arrow_array, from_arrow, to_arrow
+from astrosplit.formats.arrow import arrow_array, arrow_fields, flattened, from_arrow, to_arrow
+from astrosplit.formats.conversion import from_arrow_table
 from astrosplit.formats.table import Column, Field, RowTable, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
@@ -37,22 +38,6 @@ def wrap_table(table: Any) -> Table:
         "Give a path, an astropy Table, a pandas, Arrow or Polars frame, a structured array "
         "or a dict of arrays.",
     )
-
-
-def arrow_fields(schema: Any) -> list[Field]:
-    """With the units and UCDs of field metadata, or of the header that astropy stores."""
-    units = {}
-    if header := (schema.metadata or {}).get(b"table_meta_yaml"):
-        from astropy.table.meta import get_header_from_yaml
-
-        described = get_header_from_yaml(header.decode().split("\n"))["datatype"]
-        units = {column["name"]: column.get("unit", "") for column in described}
-    fields = []
-    for field in schema:
-        notes = {key: text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
-        unit = notes.get(b"unit") or notes.get(b"units") or units.get(field.name, "")
-        fields.append(Field(field.name, unit, notes.get(b"ucd", "")))
-    return fields
 
 
 def to_column(values: Any) -> Column | None:
@@ -119,7 +104,7 @@ class _InMemory(RowTable):
     """Its sides are written as Parquet, which holds every type exactly."""
 
     name = "the table"
-    suffix = ".parquet"
+    format, suffix = "parquet", ".parquet"
 
     def __init__(self, table: Any) -> None:
         self.table = table
@@ -134,6 +119,9 @@ class _InMemory(RowTable):
 
     def as_arrow(self, rows: Any) -> Any:
         return pa.table({f.name: arrow_array(rows[f.name]) for f in self.fields})
+
+    def as_astropy(self) -> Any:
+        return from_arrow_table(self.as_arrow(self.table), self)
 
     def save(self, rows: Any, path: Path) -> None:
         import pyarrow.parquet as pq
@@ -170,18 +158,18 @@ class _InMemory(RowTable):
 
 class _AstropyTable(_InMemory):
     def describe(self) -> list[Field]:
+        self.meta = self.table.meta
         return [
-            Field(name, _unit_of(column), (column.info.meta or {}).get("ucd") or "")
+            field
             for name, column in self.table.columns.items()
+            for field in _fields_of(name, column, (column.info.meta or {}).get("ucd") or "")
         ]
 
-    def keyword(self, name: str) -> Any:
-        value = self.table.meta.get(name, self.table.meta.get(name.upper()))
-        return value if isinstance(value, str | int | float) else None
+    def cells(self, name: str) -> Any:
+        return _cells_of(self.table, name, self.table.columns)
 
-    @property
-    def keywords(self) -> list[str]:
-        return [str(name).upper() for name in self.table.meta]
+    def as_astropy(self) -> Any:
+        return self.table
 
     def save(self, rows: Any, path: Path) -> None:
         rows.write(path, format="parquet")
@@ -216,7 +204,11 @@ class _PolarsFrame(_InMemory):
 
 class _ArrowTable(_InMemory):
     def describe(self) -> list[Field]:
+        self._flat = flattened(pa.table(self.table))
         return arrow_fields(self.table.schema)
+
+    def cells(self, name: str) -> Any:
+        return self._flat[name]
 
     def take(self, mask: Array) -> Any:
         return self.table.filter(to_arrow(mask))
@@ -245,21 +237,47 @@ class _ArrayDict(_InMemory):
 
     def describe(self) -> list[Field]:
         self._labels = {str(label): label for label in self.table}
-        return [Field(str(name), _unit_of(values)) for name, values in self.table.items()]
+        return [f for name, values in self.table.items() for f in _fields_of(str(name), values)]
 
     def cells(self, name: str) -> Any:
-        return self.table[self._labels[name]]
+        if name in self._labels:
+            return self.table[self._labels[name]]
+        return _cells_of(self.table, name, self._labels)
 
     def take(self, mask: Array) -> Any:
         return {name: _select(values, mask) for name, values in self.table.items()}
 
     def as_arrow(self, rows: Any) -> Any:
-        arrays = [arrow_array(values) for values in rows.values()]
+        side = _ArrayDict(rows)
+        arrays = [arrow_array(side.cells(field.name)) for field in self.fields]
         fields = [
             pa.field(field.name, array.type, metadata={"unit": field.unit} if field.unit else None)
             for field, array in zip(self.fields, arrays, strict=True)
         ]
         return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _fields_of(name: str, values: Any, ucd: str = "") -> list[Field]:
+    """A SkyCoord gives its ICRS position and any motion, named as astropy saves them."""
+    if not is_instance(values, "astropy.coordinates", "SkyCoord"):
+        return [Field(name, _unit_of(values), ucd)]
+    time = getattr(values, "obstime", None)
+    epoch = float(time.jyear) if time is not None and time.isscalar else None
+    fields = [Field(f"{name}.{x}", "deg", f"pos.eq.{x}", "icrs", epoch) for x in ("ra", "dec")]
+    if "s" in values.data.differentials:
+        fields += [Field(f"{name}.{axis}", "mas/yr") for axis in ("pm_ra_cosdec", "pm_dec")]
+    return fields + [Field(f"{name}.obstime", _unit_of(time))] * (time is not None and not epoch)
+
+
+def _cells_of(table: Any, name: str, own: Container[str]) -> Any:
+    if name in own:
+        return table[name]
+    column, _, part = name.rpartition(".")
+    if part == "obstime":
+        return table[column].obstime
+    sky = table[column].icrs.frame
+    sky.set_representation_cls("spherical", "sphericalcoslat")
+    return getattr(sky, part).to("mas/yr" if part.startswith("pm") else "deg")
 
 
 def _unit_of(values: Any) -> str:

@@ -4,16 +4,33 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from astrosplit.errors import FileError, RequestError
+from astrosplit.formats.saving import FORMATS
 from astrosplit.formats.stored import COMPRESSIONS, StoredFile, unreadable
 from astrosplit.formats.table import Table
 
 OWN_FOLDER = ".astrosplit"  # marks an output folder
-_TABLE_SUFFIXES = {".fits", ".fit", ".fts", ".fz", ".parquet", ".parq", ".pq", ".csv", ".tsv"}
+_BINARY_SUFFIXES = {".fz", *FORMATS["fits"], *FORMATS["parquet"], *FORMATS["hdf5"]}
+# In a folder, .dat, .txt, .cat, .json and .xml are too often something else.
+_TABLE_SUFFIXES = _BINARY_SUFFIXES | {
+    ".csv",
+    ".tsv",
+    ".ecsv",
+    ".vot",
+    ".votable",
+    ".tbl",
+    ".ipac",
+    ".mrt",
+    ".jsonl",
+    ".ndjson",
+}
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z]")
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{)")
 
 
 def expand(source: Any, *, repeats: bool = False) -> list[Any]:
@@ -32,6 +49,12 @@ def expand(source: Any, *, repeats: bool = False) -> list[Any]:
     return found
 
 
+def absolute(source: Any) -> Any:
+    """A path as a recipe records it, to be found from any folder. A table stays as it is."""
+    is_path = isinstance(source, str | os.PathLike)
+    return os.path.abspath(os.path.expanduser(source)) if is_path else source
+
+
 def names_several(source: Any) -> bool:
     """Whether this is a list, a pattern or a folder, however many tables it holds today."""
     if isinstance(source, str | os.PathLike):
@@ -47,10 +70,10 @@ def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
         return [wrap_table(item)]
     try:
         file = StoredFile(item)
-        magic = file.read(0, 9).tobytes()
+        magic = file.read(0, 256).tobytes()
     except OSError as error:
         raise unreadable(item, error) from error
-    if magic == b"SIMPLE  =":
+    if magic.startswith(b"SIMPLE  ="):
         from astrosplit.formats.fits import fits_tables
 
         return fits_tables(file, hdu)
@@ -58,11 +81,23 @@ def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
         from astrosplit.formats.parquet import ParquetTable
 
         return [ParquetTable(file)]
-    if _format_suffix(item) in _TABLE_SUFFIXES - {".csv", ".tsv"}:
-        raise file.damaged(f"it starts with {magic!r}, as no {_format_suffix(item)} file does")
-    from astrosplit.formats.csv import CsvTable
+    if magic.startswith(b"\x89HDF"):
+        from astrosplit.formats.hdf5 import hdf5_tables
 
-    return [CsvTable(file)]
+        return hdf5_tables(file, hdu)
+    if _format_suffix(item) in _BINARY_SUFFIXES:
+        raise file.damaged(f"it starts with {magic[:9]!r}, as no {_format_suffix(item)} file does")
+    if _XML.match(magic):
+        from astrosplit.formats.votable import votable_tables
+
+        return votable_tables(file, hdu)
+    if _JSON.match(magic):
+        from astrosplit.formats.json_records import JsonTable
+
+        return [JsonTable(file)]
+    from astrosplit.formats.text_table import TextTable
+
+    return [TextTable(file)]
 
 
 def _format_suffix(path: Path) -> str:
@@ -75,7 +110,9 @@ def _files(path: Path) -> list[Path]:
     if os.path.isdir(path):
         if found := _tables_under(path):
             return found
-        raise FileError(f"{path} holds no FITS, Parquet or CSV file.", "Name the files themselves.")
+        raise FileError(
+            f"{path} holds no file with the suffix of a table.", "Name the files themselves."
+        )
     if os.path.exists(path):
         raise FileError(f"{path} is a pipe or a device.", "Save its content to a file first.")
     matches = [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from astrosplit.formats.arrow import from_arrow, to_arrow
-from astrosplit.formats.in_memory import arrow_fields
+from astrosplit.formats.arrow import arrow_fields, leaves, read_arrow, to_arrow
+from astrosplit.formats.conversion import from_arrow_table
 from astrosplit.formats.stored import StoredFile, StoredTable
 from astrosplit.formats.table import BLOCK_BYTES, Column
 from astrosplit.kernels.arrays import Array
@@ -24,30 +24,35 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 
 
 class ParquetTable(StoredTable):
+    format = "parquet"
+
     def __init__(self, file: StoredFile) -> None:
         super().__init__(file, ".parquet")
         with self._reading(), pq.ParquetFile(file.plain_path) as source:
             self.metadata, self.schema = source.metadata, source.schema_arrow
         self.rows = self.metadata.num_rows
-        self.fields = arrow_fields(self.schema)
+        self.fields = arrow_fields(self.schema, file.path)
+        self._nested = {f.name for f in leaves(self.schema) if pa.types.is_nested(f.type)}
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
             table = source.read(columns=list(names))
-        columns = {}
-        for name in names:
-            if (column := from_arrow(table[name])) is None:
-                raise self.not_scalar(name, table[name].type)
-            columns[name] = column
+        if names and len(table) != self.rows:
+            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {len(table):,}")
         advance(self.file.size)
-        return columns
+        return read_arrow(self, table, names)
 
     def is_scalar(self, name: str) -> bool:
-        return not any(pa.types.is_nested(f.type) for f in self.schema if f.name == name)
+        return name not in self._nested
+
+    def as_astropy(self) -> Any:
+        with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
+            return from_arrow_table(source.read(), self)
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         with ExitStack() as stack:
-            options = self._writer_options()
+            with self._reading():
+                options = self._writer_options()
             writers = {
                 side: stack.enter_context(pq.ParquetWriter(path, self.schema, **options))
                 for side, path in paths.items()
@@ -66,6 +71,8 @@ class ParquetTable(StoredTable):
                 following = in_parallel(write_or_read_on, [*writers, None])[-1]
                 advance(len(batch))
                 batch, start = following, start + len(batch)
+        if start != self.rows:
+            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {start:,}")
 
     def load(self, path: Path) -> Any:
         import pandas as pd

@@ -95,13 +95,16 @@ def _fits(table: Any, path: Path) -> None:
 
     for name, column in list(table.columns.items()):
         if isinstance(column, MaskedColumn) and column.dtype.kind in "iub":
-            table[name] = column = column.copy()
+            column = column.copy()
             limits = np.iinfo(column.dtype) if column.dtype.kind == "i" else None
-            unused = np.setdiff1d([limits.min, limits.max], column.compressed()) if limits else []
+            unused: Any = (
+                np.setdiff1d([limits.min, limits.max], column.compressed()) if limits else []
+            )
             if len(unused):
                 column.fill_value = unused[0]
             else:  # no TNULL can stand for a masked cell
                 column.info.serialize_method["fits"] = "data_mask"
+            table.replace_column(name, column, copy=False)
     table.write(path, format="fits", overwrite=True)
     ucds = {name: (own.info.meta or {}).get("ucd") for name, own in table.columns.items()}
     if any(ucds.values()):

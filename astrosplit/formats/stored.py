@@ -8,19 +8,21 @@ import shutil
 import tempfile
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from isal import igzip, isal_zlib
 
-from astrosplit.errors import FileError
+from astrosplit.errors import FileError, MissingColumnError, RequestError, listing
 from astrosplit.formats.table import BLOCK_BYTES, RowTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import Advance
+
+Part = TypeVar("Part")
 
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh"}
 
@@ -40,9 +42,7 @@ class StoredFile:
 
     @property
     def suffix(self) -> str:
-        """The format's suffix with any compression's, as in `.fits.gz`."""
-        packed = self.path.suffix.lower() in COMPRESSIONS
-        return self.path.with_suffix("").suffix + self.path.suffix if packed else self.path.suffix
+        return full_suffix(self.path)
 
     def read(self, start: int, length: int) -> Array:
         """Up to `length` bytes. Any thread may call this."""
@@ -85,6 +85,33 @@ class StoredFile:
             raise self.damaged(error) from error
 
 
+class Companion(NamedTuple):
+    """Another part of a table's file that holds data."""
+
+    noun: str
+    names: tuple[str, ...]  # the first is shown
+    rows: int
+    part: Any  # as its format knows it; None if it cannot be split
+
+
+def is_called(names: Sequence[str], name: str) -> bool:
+    return name.strip().upper() in map(str.upper, names)
+
+
+def chosen_tables(
+    file: StoredFile, tables: Sequence[tuple[Sequence[str], Part]], wanted: str | None
+) -> list[Part]:
+    """Of a file's tables, each with its names, all or those that are `wanted`."""
+    if not tables:
+        raise MissingColumnError(f"{file.path} holds no table.", "Check the export that made it.")
+    if chosen := [table for names, table in tables if wanted is None or is_called(names, wanted)]:
+        return chosen
+    raise RequestError(
+        f"{file.path} has no table {wanted!r}; it has {listing(names[0] for names, _ in tables)}.",
+        ("Name one of them", f"--hdu {tables[0][0][0]}"),
+    )
+
+
 class StoredTable(RowTable):
     """A table in a file. Its sides are compressed as the file was."""
 
@@ -92,14 +119,44 @@ class StoredTable(RowTable):
         self.file, self.size = file, file.size
         self.name, self.filename = str(file.path), file.path.name
         self.suffix = file.suffix or usual_suffix + file.compression
+        self.aligned: list[Any] = []  # the parts of the companions that are split too
 
     @abstractmethod
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         """As `write`, without compression."""
 
-    @abstractmethod
     def load(self, path: Path) -> Any:
-        """A side that `copy_rows` wrote, as a table in memory."""
+        """A side that `copy_rows` wrote, as a table in memory. `take` uses it."""
+        raise NotImplementedError
+
+    def companions(self) -> list[Companion]:
+        return []
+
+    def align(self, aligned: Sequence[str] | None) -> list[str]:
+        others = self.companions()
+        as_long = [other for other in others if other.rows == self.rows]
+        if aligned is None and as_long:
+            names = ",".join(other.names[0] for other in as_long)
+            raise RequestError(
+                f"The {as_long[0].noun} {names} of {self.name} is as long as the table "
+                f"({self.rows:,} rows). Copied whole, it could carry test data into train.",
+                ("Split it with the table, row for row", f"--aligned {names}"),
+                ("or copy it whole to every side", "--aligned none"),
+            )
+        chosen: dict[int, Companion] = {}
+        for name in (name for name in aligned or [] if name.lower() != "none"):
+            found = {id(other): other for other in as_long if is_called(other.names, name)}
+            if not found or any(other.part is None for other in found.values()):
+                raise RequestError(
+                    f"{self.name} has no other uncompressed part {name!r} of {self.rows:,} rows.",
+                    f"Those of that length are: {listing(o.names[0] for o in as_long) or 'none'}.",
+                )
+            chosen |= found
+        self.aligned = [other.part for other in chosen.values()]
+        return [f"{other.noun} {other.names[0]}" for other in others if id(other) not in chosen]
+
+    def as_astropy(self) -> Any:
+        return self.take(np.ones(self.rows, bool))
 
     def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         self._copy_checked(sides, paths, advance)
@@ -128,6 +185,12 @@ class StoredTable(RowTable):
         with unpacked.open("rb") as plain, _open(path, "wb", self.file.compression) as packed:
             shutil.copyfileobj(plain, packed, BLOCK_BYTES)
         unpacked.unlink()
+
+
+def full_suffix(path: Path) -> str:
+    """The format's suffix with any compression's, as in `.fits.gz`."""
+    packed = path.suffix.lower() in COMPRESSIONS
+    return path.with_suffix("").suffix + path.suffix if packed else path.suffix
 
 
 def damaged(path: Path, cause: object) -> FileError:

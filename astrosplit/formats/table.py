@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -31,6 +32,8 @@ class Field(NamedTuple):
     name: str
     unit: str = ""
     ucd: str = ""
+    frame: str = ""  # of a coordinate: astropy's name, and any equinox, as `fk4 B1950`
+    epoch: float | None = None  # the Julian year of a coordinate
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Table(ABC):
     filename: str | None = None
     fields: Sequence[Field]
     whole_files = False  # each row is a file, with keywords of its own
+    meta: Mapping[Any, Any] = MappingProxyType({})  # keywords, unless a format looks them up itself
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
 
@@ -74,11 +78,12 @@ class Table(ABC):
 
     def keyword(self, name: str) -> Any:
         """A value from the file's header, or None."""
-        return None
+        value = self.meta.get(name, self.meta.get(name.upper()))
+        return value if isinstance(value, str | int | float) else None
 
     @property
     def keywords(self) -> Collection[str]:
-        return ()
+        return [str(name).upper() for name in self.meta]
 
     def has_keyword(self, name: str) -> bool:
         return (self.filename if name.lower() == FILENAME else self.keyword(name)) is not None
@@ -106,11 +111,16 @@ class Table(ABC):
 class RowTable(Table):
     """A table whose rows can be dealt out to files, unaltered."""
 
-    suffix: str  # of those files
+    format: str  # of those files
+    suffix: str
 
     @abstractmethod
     def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         """Write the rows of each side that has a path. `advance` takes the rows passed."""
+
+    @abstractmethod
+    def as_astropy(self) -> Any:
+        """All rows, for writing in another format."""
 
     def align(self, aligned: Sequence[str] | None) -> list[str]:
         """Choose the file's other parts that are split with the rows. Returns those left whole."""

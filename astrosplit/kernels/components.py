@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from astrosplit.kernels.arrays import Array, Index, readonly
+from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.jit import kernel, step
 
 Labeling = tuple[Array, int]  # each row's label, -1 for none, and the number of labels
@@ -40,6 +41,11 @@ def merge_groups(count: int, links: Iterable[tuple[Array, Labeling]]) -> Labelin
         last_root = np.full(size, -1, np.int32)
         _join_through(parent, readonly(groups, np.int32), readonly(labels, np.int32), last_root)
     return parent, number_components(parent)
+
+
+def relabeled(labels: Array, merged: Labeling) -> Labeling:
+    """Each row's larger group, given that of each group."""
+    return look_up(np.append(merged[0], np.int32(-1)), labels), merged[1]
 
 
 def connect(count: int, first: Array, second: Array) -> tuple[Array, int]:

@@ -1,7 +1,8 @@
-"""Finds the records and fields of separated text (RFC 4180, with any line ending)."""
+"""Finds the records and fields of text: separated as in RFC 4180, or of fixed width."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,20 +22,53 @@ class Records(NamedTuple):
     misfit: int  # the number of fields of the record at `end`, if it is wrong; else 0
 
 
-def scan_records(block: Array, separator: int, slots: Array) -> Records:
+def scan_records(block: Array, separators: bytes, slots: Array, *, strict: bool) -> Records:
     """Scan a block that starts with a record and ends with a line ending.
 
     `slots` has an entry for each column: where its spans go in `fields`, or -1 if not wanted.
+    If the first separator is a space, a run of separators counts as one. With `strict`, a line
+    that starts with # is a comment even if it would fit, and one of bare separators is a record.
     """
     block = readonly(block)
     special = np.zeros(256, np.uint8)
-    special[[separator, _QUOTE, _CR, _LF]] = 1
+    special[[*separators, _QUOTE, _CR, _LF]] = 1
     marks = np.empty(len(block) + 1, np.int32)
     marks = marks[: _find_marks(block, special, marks)]
     lines = np.count_nonzero(block == _LF) + np.count_nonzero(block == _CR) + 1
     spans, fields = np.empty((lines, 2), np.int32), np.empty((2, slots.max() + 1, lines), np.int32)
-    count, end, misfit = _split(block, marks, separator, slots, spans, fields)
+    count, end, misfit = _split(block, marks, separators[0], strict, slots, spans, fields)
     return Records(spans[:count], fields[:, :, :count], end, misfit)
+
+
+def scan_fixed_width(
+    block: Array, extents: Sequence[tuple[int, int]], slots: Array, *, fenced: bool
+) -> Records:
+    """The same for columns that span these characters of each line.
+
+    If they are `fenced`, a wanted value that goes on into the character beside it is a misfit.
+    """
+    breaks = np.flatnonzero((block == _LF) | (block == _CR))
+    starts, paired = np.append(0, breaks[:-1] + 1), np.diff(breaks, append=-1) == 1
+    filled = np.flatnonzero(np.maximum.reduceat(block, starts) > _SPACE)
+    starts, ends = starts[filled], breaks[filled]
+    spans = np.column_stack([starts, ends + 1 + (paired[filled] & (block[ends] == _CR))])
+    letters = np.flatnonzero(block & 0xC0 != 0x80) if block.max(initial=0) > 127 else None
+    firsts = starts if letters is None else np.searchsorted(letters, starts)
+
+    def byte_of(letter: int) -> Array:
+        at = firsts + letter
+        return np.minimum(at if letters is None else letters.take(at, mode="clip"), ends)
+
+    fields = np.empty((2, slots.max() + 1, len(starts)), np.int64)
+    spills = np.zeros(len(starts), bool)
+    for (start, stop), slot in zip(extents, slots, strict=True):
+        if slot >= 0:
+            fields[:, slot] = byte_of(start), byte_of(stop)
+            for fence in (start - 1, stop) if fenced else ():
+                spills |= (block[byte_of(fence)] > _SPACE) & (block[byte_of(fence)] != ord("|"))
+    count = int(spills.argmax()) if spills.any() else len(starts)
+    end = int(starts[count]) if spills.any() else len(block)
+    return Records(spans[:count], fields[:, :, :count], end, int(spills.any()))
 
 
 @kernel
@@ -68,7 +102,13 @@ def _closing_quote(block: Array, marks: Array, k: int) -> int:
 
 @kernel
 def _split(
-    block: Array, marks: Array, separator: int, slots: Array, spans: Array, fields: Array
+    block: Array,
+    marks: Array,
+    separator: int,
+    strict: bool,
+    slots: Array,
+    spans: Array,
+    fields: Array,
 ) -> tuple[int, int, int]:
     count = record = start = column = k = 0
     opening = closing = -1  # of the quotes in this field
@@ -76,6 +116,11 @@ def _split(
     while k < len(marks):
         at = marks[k]
         byte = block[np.uint64(at)]
+        ends_line = byte in (_CR, _LF)
+        if strict and block[record] == _HASH:
+            record = start = at + 1 if ends_line else record
+            k += 1
+            continue
         if byte == _QUOTE:
             if opening < 0 and _blank(block, start, at, separator):
                 k = _closing_quote(block, marks, k)
@@ -85,18 +130,20 @@ def _split(
             k += 1
             continue
 
-        if column >= len(slots):
+        if separator == _SPACE and at == start:
+            column -= 1  # a further blank makes no field
+        elif column >= len(slots):
             surplus = surplus or not _blank(block, start, at, separator)
         elif slots[column] >= 0:
             fields[0, slots[column], count] = start if opening < 0 else opening + 1
             fields[1, slots[column], count] = at if opening < 0 else closing
         column, start, opening, k = column + 1, at + 1, -1, k + 1
-        if byte == separator:
+        if not ends_line:
             continue
 
         if byte == _CR and start < len(block) and block[start] == _LF:
             start, k = start + 1, k + 1
-        if not _blank(block, record, at, separator):
+        if not _blank(block, record, at, _SPACE if strict else separator):
             if column >= len(slots) and not surplus:
                 spans[count, 0], spans[count, 1] = record, start
                 count += 1

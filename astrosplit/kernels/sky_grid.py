@@ -88,7 +88,7 @@ def visit_neighbours(grid: Grid, visit: Callable[[Array, Array], None]) -> None:
 
 
 @step
-def _columns_in_zone(zone: int, side: float) -> float:
+def columns_in_zone(zone: int, side: float) -> float:
     # The colatitude in radians bounds cos(Dec) from above, and costs no trigonometry.
     colatitude = min((zone + 1) * side, 180.0 - zone * side)
     return max(1.0, np.ceil(360.0 / side * min(1.0, math.radians(colatitude))))
@@ -106,7 +106,7 @@ def _find_cells(
     for i in range(len(keys)):
         known = dec[i] == dec[i]
         zone = int((dec[i] + 90.0) / side if known else 0.0)
-        columns = _columns_in_zone(zone, side)
+        columns = columns_in_zone(zone, side)
         column = int(min(_wrapped(ra[i]) * (columns / 360.0), columns - 1.0) if known else 0.0)
         keys[i] = zone << column_bits | column if known else nowhere
 
@@ -129,7 +129,7 @@ def _reach_in_turns(zone: int, radius: float, side: float) -> float:
 
 
 @step
-def _first_from(cells: Array, key: int) -> int:
+def first_from(cells: Array, key: int) -> int:
     low, high = 0, len(cells)
     while low < high:
         middle = (low + high) >> 1
@@ -173,7 +173,7 @@ def _add_zone(
         last_key = last if west < 0.0 else origin + int((east - 1.0) * columns)
         if west < 0.0 and east > 1.0:
             first_key = origin
-        b = max(_first_from(cells, first_key), a + 1)
+        b = max(first_from(cells, first_key), a + 1)
         count = _add_pairs(cells, a, b, min(last_key, last), pairs, count)
     return cursor, count
 
@@ -184,13 +184,13 @@ def _list_neighbours(
 ) -> tuple[int, int]:
     """Fill `pairs`, from cell `a` on. Returns the next cell and the number of pairs."""
     count: Index = np.int64(0)
-    next_up = two_up = _first_from(cells, ((cells[a] >> column_bits) + 1) << column_bits)
+    next_up = two_up = first_from(cells, ((cells[a] >> column_bits) + 1) << column_bits)
     while a < stop and count < _PAIRS_AT_ONCE:
         zone = cells[a] >> column_bits
         origin, height = zone << column_bits, 1 << column_bits
         reach = _reach_in_turns(zone, radius, side)
-        columns = _columns_in_zone(zone, side)
-        columns_1, columns_2 = _columns_in_zone(zone + 1, side), _columns_in_zone(zone + 2, side)
+        columns = columns_in_zone(zone, side)
+        columns_1, columns_2 = columns_in_zone(zone + 1, side), columns_in_zone(zone + 2, side)
         width = 1.0 / columns
         while a < stop and cells[a] < origin + height and count < _PAIRS_AT_ONCE:
             west = (cells[a] - origin) * width - reach

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -72,6 +72,22 @@ class Text:
         starts = self.offsets[:-1]
         return gather_spans(self.data, starts, np.where(mask, starts, self.offsets[1:]))
 
+    def rewritten(self, marks: bytes, rewrite: Callable[[str], str]) -> Text:
+        """The same after `rewrite` of the strings that hold any of these bytes."""
+        found = np.flatnonzero(np.any([self.content == mark for mark in marks], axis=0))
+        if not len(found):
+            return self
+        rows = np.unique(np.searchsorted(self.offsets, found + self.offsets[0], side="right") - 1)
+        return self.replaced(rows, Text.of(map(rewrite, self[rows].tolist())))
+
+    def ended_at_nul(self) -> Text:
+        """Without each string's first NUL and whatever junk follows it."""
+        if self.content.all():
+            return self
+        stops = np.empty(len(self), np.int64)
+        _find_nuls(self.data, self.offsets, stops)
+        return gather_spans(self.data, self.offsets[:-1], stops)
+
     def replaced(self, rows: Array, strings: Text) -> Text:
         """The same with `strings` at `rows`."""
         source = np.arange(len(self))
@@ -140,6 +156,15 @@ def copy_bytes(source: Array, start: int, length: int, target: Array, at: int) -
 def _gather(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
     for i in range(len(starts)):
         copy_bytes(data, starts[i], offsets[i + 1] - offsets[i], gathered, offsets[i])
+
+
+@kernel
+def _find_nuls(data: Array, offsets: Array, stops: Array) -> None:
+    for i in range(len(stops)):
+        at = offsets[i]
+        while at < offsets[i + 1] and data[at] != 0:
+            at += 1
+        stops[i] = at
 
 
 @kernel

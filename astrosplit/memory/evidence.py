@@ -1,18 +1,20 @@
-"""All by which groups can be recognised: names, positions and footprints."""
+"""All by which groups can be recognised: names, positions, tracks and footprints."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.components import Labeling, merge_groups
+from astrosplit.kernels.components import Labeling, merge_groups, relabeled
 from astrosplit.kernels.footprint_links import overlap_groups
 from astrosplit.kernels.groupwise import first_row_per_group, look_up
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sky_tracks import NO_SPAN, Span, Tracks, join_along_tracks, joined_spans
 from astrosplit.kernels.sorting import factorize, has_repeats
 from astrosplit.kernels.text import Text, concatenate
 
@@ -43,6 +45,8 @@ class Evidence:
     names: dict[str, Names] = field(default_factory=dict)
     places: Places = field(default_factory=Places)
     outlines: Outlines = field(default_factory=Outlines)
+    tracks: Tracks = field(default_factory=Tracks)
+    span: Span = NO_SPAN  # of all epochs and times of observation
 
 
 def link(first: Evidence, second: Evidence, radius_deg: float | None) -> Labeling:
@@ -57,18 +61,25 @@ def link(first: Evidence, second: Evidence, radius_deg: float | None) -> Labelin
         one, other = first.names[space], second.names[space]
         codes, distinct = factorize(np.concatenate([one.hashes, other.hashes]))
         add(one, other, (codes, len(distinct)))
+    ra = None
     if radius_deg and len(first.places.ra) and len(second.places.ra):
         ra, dec = (np.concatenate([first.places[i], second.places[i]]) for i in (1, 2))
         add(first.places, second.places, sky_groups(ra, dec, radius_deg))
     if len(first.outlines.groups) and len(second.outlines.groups):
         corners = np.concatenate([first.outlines.corners, second.outlines.corners])
         add(first.outlines, second.outlines, overlap_groups(corners))
-    return merge_groups(first.count + second.count, zip(groups, links, strict=True))
+    components, count = merge_groups(first.count + second.count, zip(groups, links, strict=True))
+    if ra is None or not radius_deg or not len(first.tracks.ra) + len(second.tracks.ra):
+        return components, count
+    into, span = np.split(components, [first.count]), joined_spans(first.span, second.span)
+    placed = _both(into, first.places[:1], second.places[:1])[0], count
+    tracks = Tracks(*_both(into, first.tracks, second.tracks))
+    return relabeled(components, join_along_tracks(ra, dec, placed, tracks, span, radius_deg))
 
 
 def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
     """Both, with nothing twice, in the groups that `link` gave."""
-    into = components[0][: first.count], components[0][first.count :]
+    into = np.split(components[0], [first.count])
     names = {}
     for space in {**first.names, **second.names}:
         own = [
@@ -77,26 +88,38 @@ def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
             if space in e.names
         ]
         hashes = np.concatenate([one.hashes for one, _ in own])
-        kept = _first_of_each(hashes)
+        kept = first_of_each(hashes)
         groups = np.concatenate([look_up(mapping, one.groups) for one, mapping in own])
         names[space] = Names(
             groups[kept], hashes[kept], concatenate([n.text for n, _ in own])[kept]
         )
-
-    def both(one: Places | Outlines, other: Places | Outlines) -> list[Array]:
-        groups = np.concatenate([look_up(into[0], one.groups), look_up(into[1], other.groups)])
-        return [groups, *map(np.concatenate, zip(one[1:], other[1:], strict=True))]
-
-    outlines = both(first.outlines, second.outlines)
+    outlines = _both(into, first.outlines, second.outlines)
     kept = np.unique(outlines[1].reshape(-1, 12), axis=0, return_index=True)[1]
-    places = distinct_places(Places(*both(first.places, second.places)))
-    return Evidence(components[1], names, places, Outlines(*(array[kept] for array in outlines)))
+    return Evidence(
+        components[1],
+        names,
+        distinct_places(Places(*_both(into, first.places, second.places))),
+        Outlines(*(array[kept] for array in outlines)),
+        distinct_tracks(Tracks(*_both(into, first.tracks, second.tracks))),
+        joined_spans(first.span, second.span),
+    )
+
+
+def _both(into: Sequence[Array], one: Sequence[Array], other: Sequence[Array]) -> list[Array]:
+    """Two sets of arrays as one. The first of each holds groups, which `into` renumbers."""
+    groups = np.concatenate([look_up(into[0], one[0]), look_up(into[1], other[0])])
+    return [groups, *map(np.concatenate, zip(one[1:], other[1:], strict=True))]
+
+
+def distinct_tracks(tracks: Tracks) -> Tracks:
+    kept = first_of_each(mixed(*tracks[1:])) if len(tracks.ra) else slice(None)
+    return Tracks(*(array[kept] for array in tracks))
 
 
 def distinct_places(places: Places) -> Places:
     if not has_repeats(mixed(places.ra, places.dec)):
         return places
-    kept = _first_of_each(
+    kept = first_of_each(
         mixed(places.ra, places.dec, places.groups.astype(np.int64) * 4 + places.sides)
     )
     return Places(*(array[kept] for array in places))
@@ -109,6 +132,6 @@ def in_row_order(firsts: Array, rows: int) -> Array:
     return np.flatnonzero(first)
 
 
-def _first_of_each(keys: Array) -> Array:
+def first_of_each(keys: Array) -> Array:
     codes, distinct = factorize(keys)
     return in_row_order(first_row_per_group(codes, len(distinct)), len(keys))

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from astrosplit.columns.aliases import Aliases
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.footprints import read_footprints
 from astrosplit.columns.keys import Keys, read_keys
 from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.md5 import md5_positions
-from astrosplit.kernels.text import Text
+from astrosplit.kernels.sky_tracks import NO_SPAN, Tracks, joined_spans
+from astrosplit.kernels.text import Text, concatenate
 from astrosplit.memory.evidence import Evidence, Names, Outlines, Places, in_row_order
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.usage import Usage
@@ -39,7 +41,7 @@ def gather(
 ) -> Evidence:
     """Its places are the rows that `placed_rows` gives, and are on no side yet."""
     labels, names, clustered = grouping.labels, {}, list(recipe.together)
-    places, outlines = Places(), Outlines()
+    places, outlines, tracks, span = Places(), Outlines(), Tracks(), NO_SPAN
     if isinstance(rule, Periods):
         text = grouping.key_texts
         assert text is not None
@@ -54,8 +56,13 @@ def gather(
             else {}
         )
     elif isinstance(rule, Sources):
-        for name in rule.ids:
-            names[name.lower()] = _of_keys(read_keys(data, name, None, "id"), labels)
+        ids = [read_keys(data, name, None, "id") for name in rule.ids]
+        names = {keys.name.lower(): _of_keys(keys, labels) for keys in ids}
+        if rule.aliases:
+            names = _with_aliases(names, ids, labels, rule.read_aliases(data))
+        if rule.radius:
+            tracks = rule.read_tracks(data).regrouped(labels)
+            span = joined_spans(*rule.read_spans(data))
         if rule.radius or recipe.buffer_deg:
             ra, dec = positions = rule.read_positions(data)
             rows = placed_rows(positions, labels)
@@ -66,7 +73,7 @@ def gather(
             outlines = Outlines(labels[rows], corners)
     for name in clustered:
         names[f"shared {name.lower()}"] = _of_usage(known.usage(name), labels)
-    return Evidence(grouping.count, names, places, outlines)
+    return Evidence(grouping.count, names, places, outlines, tracks, span)
 
 
 def placed_rows(positions: Positions, labels: Array) -> Array | slice:
@@ -81,6 +88,24 @@ def hashes_of(names: Sequence[str]) -> Array:
 def _of_keys(keys: Keys, labels: Array) -> Names:
     rows = in_row_order(keys.first_rows, len(labels))
     return Names(labels[rows], keys.positions[rows], keys.text(rows))
+
+
+def _with_aliases(
+    names: dict[str, Names], ids: Sequence[Keys], labels: Array, aliases: Aliases
+) -> dict[str, Names]:
+    """Each group also goes by every alias of its ids, in every id column."""
+    owners = np.full(aliases.count + 1, -1, np.int32)
+    for keys in ids:
+        owners[aliases.objects_of(keys)] = labels[keys.first_rows]
+    groups, joined = owners[aliases.objects], {}
+    for space, own in names.items():
+        new = np.flatnonzero((groups >= 0) & ~np.isin(aliases.hashes, own.hashes))
+        joined[space] = Names(
+            np.append(own.groups, groups[new]),
+            np.append(own.hashes, aliases.hashes[new]),
+            concatenate([own.text, aliases.text[new]]),
+        )
+    return joined
 
 
 def _of_usage(usage: Usage, labels: Array) -> Names:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from astrosplit.columns.time_names import parse_longitude
 from astrosplit.columns.times import TimeOptions
 from astrosplit.errors import RequestError, suggestion
+from astrosplit.formats.inputs import absolute
 
 TIME_SETTINGS = ("longitude", "time_format", "time_scale")
 
@@ -33,7 +33,7 @@ class Inspection:
         for name in ("shared", "cover"):
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
         for name in ("lineage", "calibrations"):
-            object.__setattr__(self, name, tuple(map(_absolute, as_tuple(getattr(self, name)))))
+            object.__setattr__(self, name, tuple(map(absolute, as_tuple(getattr(self, name)))))
         if self.longitude is not None:
             object.__setattr__(self, "longitude", parse_longitude(self.longitude))
         TimeOptions(self.time_format, self.time_scale)
@@ -57,9 +57,3 @@ class Inspection:
 def as_tuple(given: Any) -> Sequence[Any]:
     """None, one thing or a list of things."""
     return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
-
-
-def _absolute(source: Any) -> Any:
-    """A recipe must find its files from any folder."""
-    is_path = isinstance(source, str | os.PathLike)
-    return os.path.abspath(os.path.expanduser(source)) if is_path else source

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from astrosplit.columns.keys import Keys
-from astrosplit.columns.numbers import matching
 from astrosplit.errors import DataError, RequestError
+from astrosplit.formats.arrow import matching
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import SIDES, Shares
 

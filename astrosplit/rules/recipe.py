@@ -9,11 +9,13 @@ from typing import Any
 
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.classes import MOST_CLASSES
+from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
+from astrosplit.columns.times import TimeOptions
 from astrosplit.errors import Remedy, RequestError
 from astrosplit.formats.table import Field, Table
-from astrosplit.provenance.dependencies import dependency_fields
+from astrosplit.provenance.dependencies import dependency_fields, report_fields
 from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection, as_tuple
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
@@ -30,6 +32,8 @@ MOST_FOLDS = 1_000
 _NOTHING_ASKED = Inspection()
 # These say how to read today's files, or add to the output, so they never contradict a recipe.
 _ADJUSTABLE = {"ra", "dec", "angle_unit", "trust_id", "time_format", "time_scale", "hdu", "folds"}
+# Nor do these, since under a memory further links change no side.
+_ADJUSTABLE |= {"frame", "aliases", "epoch", "motion"}
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,29 @@ class Recipe:
             needed += positions
         return needed + (require_composite(table, self.stratify) if self.stratify else [])
 
+    def read(self, items: list[Any], also: str | None = None, *, eager: bool = False) -> Dataset:
+        """The columns that the rules need, and `also`. `eager` adds those of the report."""
+
+        def needs(table: Table) -> list[Field]:
+            return self.needs(table) + (require_composite(table, also) if also else [])
+
+        def extras(table: Table) -> list[Field]:
+            return report_fields(table, self.inspection) if eager else []
+
+        data = Dataset(items, needs, self.missing or (), self.hdu, self.per_file, extras)
+        timed: list[Inspection | Periods | Cut] = [
+            self.inspection,
+            *(rule for rule in self.rules if isinstance(rule, Periods | Cut)),
+        ]
+        data.time_columns = [
+            (
+                own.column if isinstance(own, Cut) else own.time,
+                TimeOptions(own.time_format, own.time_scale, own.longitude),
+            )
+            for own in timed
+        ]
+        return data
+
     def completed(self) -> Recipe:
         """With the default shares, after checking that the parts make sense together."""
         self._check()
@@ -166,6 +193,8 @@ class Recipe:
 
     def _check(self) -> None:
         hashed = [r for r in self.deciding if isinstance(r, Sources | Periods | Categories)]
+        if self.sources:
+            self.sources.check_links()
         digits = self.sources is not None and self.sources.by_digits
         if not (self.deciding or self.together):
             raise RequestError(

@@ -7,7 +7,6 @@ import numpy as np
 from astrosplit.columns.angles import show_angle
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import Keys, salt_prefix
-from astrosplit.columns.names import plain
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import AstrosplitError, DataError, counted
 from astrosplit.kernels.arrays import Array
@@ -98,20 +97,14 @@ def warn_of_scattered_ids(keys: Keys, positions: Positions, radius_deg: float) -
 
 
 def note_limits_of_positions(data: Dataset, columns: PositionColumns, radius_deg: float) -> None:
-    moving = False
     for part in data:
-        moving |= any(plain(field.name) in ("pmra", "pmdec", "pmde") for field in part.table.fields)
         pairs = columns.candidates(part.table)
         if not pairs:
             data.notes.warn(f"No position was found in {part.table.name}: only ids link its rows.")
             continue
-        stored = part.column(pairs[0][0]).values
+        stored = part.column(pairs[0].ra[0]).values
         if not isinstance(stored, Text) and stored.dtype == np.float32 and radius_deg < 0.3 / 3600:
             data.notes.warn(
-                f"{pairs[0][0].name!r} is stored as float32, in steps of up to 0.11 arcsec: "
+                f"{pairs[0].ra[0].name!r} is stored as float32, in steps of up to 0.11 arcsec: "
                 "too coarse for this radius."
             )
-    if moving:
-        data.notes.not_checked.append(
-            "Proper motions: a star that moved further than the radius counts as two."
-        )

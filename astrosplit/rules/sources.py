@@ -9,19 +9,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from astrosplit.columns.aliases import Aliases, alias_source, read_aliases
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.footprints import footprint_groups
+from astrosplit.columns.frames import frame_named
 from astrosplit.columns.keys import read_keys
+from astrosplit.columns.motions import (
+    epoch_fields,
+    epoch_text,
+    motion_fields,
+    read_spans,
+    read_tracks,
+)
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import MissingColumnError, RequestError
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings
-from astrosplit.kernels.groupwise import look_up, minimum_per_group
+from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings, relabeled
+from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sky_tracks import Span, Tracks
+from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
     note_limits_of_positions,
@@ -34,6 +45,7 @@ from astrosplit.rules.source_keys import (
     group_positions,
     smallest_cells,
 )
+from astrosplit.rules.source_links import with_aliases, with_motions
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,14 @@ class Sources:
         The position columns, where UCDs and usual names do not settle them.
     angle_unit
         Their unit, where the table states none or a wrong one: `"deg"`, `"rad"` or `"hours"`.
+    frame
+        Their frame, likewise: `"icrs"`, `"galactic"`, `"fk4"`, or one such as `"fk5 J1975"`.
+    aliases
+        A table of two columns, or several: each line says that two ids name one object.
+    epoch
+        The Julian year of positions whose table states none, or a column of years.
+    motion
+        Follow proper motions over all epochs and times at hand.
     cell_order
         The HEALPix order of the cell that keys a group on the sky.
     trust_id
@@ -74,6 +94,10 @@ class Sources:
     ra: str | None = None
     dec: str | None = None
     angle_unit: str | None = None
+    frame: str | None = None
+    aliases: Any = ()
+    epoch: Any = None
+    motion: bool = True
     cell_order: int = DEFAULT_CELL_ORDER
     trust_id: bool = False
     overlap: bool = False
@@ -87,12 +111,14 @@ class Sources:
         if self.radius is not None:
             object.__setattr__(self, "radius", amount_text(self.radius))
             parse_radius(self.radius, "radius")
-        elif not (self.ids or self.overlap):
-            raise RequestError(
-                "Nothing says which rows are one source. An id column is never guessed.",
-                ("Name one", "--id COLUMN"),
-                ("or link rows by position", "--radius 1arcsec"),
-            )
+        object.__setattr__(self, "aliases", tuple(map(alias_source, as_tuple(self.aliases))))
+        for name, normalised in (("frame", frame_named), ("epoch", epoch_text)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, normalised(getattr(self, name)))
+        # These alone may amend the rule of an earlier recipe.
+        reading = self.ra, self.dec, self.angle_unit, self.frame, self.epoch, self.aliases
+        if self.ids or self.on_sky or not (any(reading) or self.trust_id or not self.motion):
+            self.check_links()
         if self.angle_unit is not None:
             object.__setattr__(self, "angle_unit", str(self.angle_unit))
             if degrees_in(str(self.angle_unit)) is None:
@@ -111,10 +137,24 @@ class Sources:
                 "Only groups that are linked on the sky have a cell as their key.",
                 ("Add a radius", "--radius 1arcsec"),
             )
-        if self.by_digits and (self.on_sky or len(self.ids) > 1):
+        if self.by_digits and (self.on_sky or self.aliases or len(self.ids) > 1):
             raise RequestError(
-                "Last digits can place only a single id column, with no radius.",
+                "Last digits can place only a single id column, with no radius or aliases.",
                 "Leave out --by-digits, or the other links.",
+            )
+
+    def check_links(self) -> None:
+        if not (self.ids or self.on_sky):
+            raise RequestError(
+                "Nothing says which rows are one source. An id column is never guessed.",
+                ("Name one", "--id COLUMN"),
+                ("or link rows by position", "--radius 1arcsec"),
+            )
+        if self.aliases and not self.ids:
+            raise RequestError("Aliases link ids.", ("Name their column", "--id COLUMN"))
+        if self.epoch and not self.radius:
+            raise RequestError(
+                "An epoch serves to link moving stars.", ("Add a radius", "--radius 1arcsec")
             )
 
     @property
@@ -132,11 +172,12 @@ class Sources:
 
     @property
     def position_columns(self) -> PositionColumns:
-        return PositionColumns(self.ra, self.dec, self.angle_unit)
+        return PositionColumns(self.ra, self.dec, self.angle_unit, self.frame)
 
     @property
     def description(self) -> str:
         links = [f"by {name}" for name in self.ids]
+        links += ["by aliases"] if self.aliases else []
         links += [f"within {self.radius}"] if self.radius else []
         links += ["by overlap"] if self.overlap else []
         return f"sources, linked {' and '.join(links)}"
@@ -156,7 +197,8 @@ class Sources:
             if self.ids:
                 require_composite(table, self.ids[0])
             raise no_position(table)
-        return ids + positions
+        moving = motion_fields(table) if self.radius and self.motion else []
+        return ids + positions + (moving and moving + epoch_fields(table, self.epoch))
 
     def read_positions(self, data: Dataset) -> Positions:
         positions = read_positions(data, self.position_columns, "position")
@@ -166,10 +208,37 @@ class Sources:
             raise no_position(data.parts[0].table)
         return positions
 
+    def read_aliases(self, data: Dataset) -> Aliases:
+        return data.once(self.aliases, lambda: read_aliases(data, self.aliases), lasting=True)
+
+    def read_tracks(self, data: Dataset) -> Tracks:
+        if not (self.radius and self.motion):
+            return Tracks()
+        columns = self.position_columns
+        return data.once(
+            (columns, "tracks", self.epoch),
+            lambda: read_tracks(data, columns, self.read_positions(data), self.epoch),
+            lasting=True,
+        )
+
+    def read_spans(self, data: Dataset) -> list[Span]:
+        columns = self.position_columns
+        key = (columns, "spans", self.epoch)
+        return data.once(key, lambda: read_spans(data, columns, self.epoch), lasting=True)
+
     def sky_labeling(self, data: Dataset, radius_deg: float) -> Labeling:
-        """The groups that positions alone make."""
-        key = (self.position_columns, "links", radius_deg)
-        return data.once(key, lambda: sky_groups(*self.read_positions(data), radius_deg))
+        """The groups that positions and their motions make."""
+
+        def link() -> Labeling:
+            positions = self.read_positions(data)
+            still = sky_groups(*positions, radius_deg)
+            if not len((tracks := self.read_tracks(data)).groups):
+                return still
+            return with_motions(still, data, positions, tracks, self.read_spans(data), radius_deg)
+
+        return data.once(
+            (self.position_columns, "links", radius_deg, self.epoch, self.motion), link
+        )
 
     def group(
         self, data: Dataset, salt: str | None, also: Mapping[str, Labeling] | None = None
@@ -182,11 +251,12 @@ class Sources:
         def describe(row: int) -> str:
             links = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
             links += [f"separations of up to {self.radius}"] if self.radius else []
+            links += ["aliases"] * bool(self.aliases)
             links += ["overlapping images"] * self.overlap + ["--together"] * bool(also)
             file, own = data.place(row)
             return f"{' and '.join(links)}, as in row {own} of {file}"
 
-        if len(ids) == 1 and not (self.on_sky or also):
+        if len(ids) == 1 and not (self.on_sky or self.aliases or also):
             return Grouping(ids[0], "source", describe)
         labelings, positions = [keys.labeling for keys in ids], None
         if self.overlap:
@@ -201,19 +271,25 @@ class Sources:
                     (self, "scatter", keys.name),
                     partial(warn_of_scattered_ids, keys, positions, radius_deg),
                 )
-        labels, count = data.once((self, "links"), lambda: merge_labelings(labelings))
+        labels, count = data.once((self, "links"), lambda: self._merged(data, labelings))
         cells = data.once(
             (self, "cells"), lambda: smallest_cells(labels, count, positions, self.cell_order)
         )
         if also:
-            merged, count = data.once(
+            merged = data.once(
                 (self, "together", *also),
                 partial(merge_groups, count, [(labels, own) for own in also.values()]),
             )
-            labels = look_up(np.append(merged, np.int32(-1)), labels)
-            cells = minimum_per_group(cells, merged, count, NO_CELL)
+            labels, cells = relabeled(labels, merged)[0], minimum_per_group(cells, *merged, NO_CELL)
         places = group_positions(labels, cells, self.cell_order, ids, salt)
         return Grouping((labels, places), "source", describe)
+
+    def _merged(self, data: Dataset, labelings: Sequence[Labeling]) -> Labeling:
+        merged = merge_labelings(labelings)
+        if not self.aliases:
+            return merged
+        ids = [read_keys(data, name, None, "id") for name in self.ids]
+        return with_aliases(merged, ids, self.read_aliases(data))
 
 
 def parse_radius(text: str, option: str) -> float:

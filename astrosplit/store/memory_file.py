@@ -11,20 +11,24 @@ from typing import Any
 import numpy as np
 
 from astrosplit.errors import FileError
+from astrosplit.kernels.sky_tracks import Tracks
 from astrosplit.kernels.text import Text, offsets_of
 from astrosplit.memory.evidence import Evidence, Names, Outlines, Places
 from astrosplit.memory.remembered import Exposure, Memory, Remembered
 
-MEMORY_FORMAT = 1
+MEMORY_FORMAT = 2  # 1 had no tracks and no span
 MEMORY_NAME = "memory.npz"
+_PARTS: dict[str, Any] = {"places": Places, "outlines": Outlines, "tracks": Tracks}
 
 
 def write_memory(memory: Memory, path: Path) -> None:
     arrays: dict[str, Any] = {}
     for i, own in enumerate(memory.rules.values()):
         arrays |= {f"{i}.sides": own.sides, f"{i}.keys": own.keys, f"{i}.rows": own.rows}
-        for kind, part in (("places", own.evidence.places), ("outlines", own.evidence.outlines)):
-            arrays |= {f"{i}.{kind}.{name}": array for name, array in part._asdict().items()}
+        arrays[f"{i}.span"] = np.array(own.evidence.span)
+        for kind in _PARTS:
+            part = getattr(own.evidence, kind)._asdict()
+            arrays |= {f"{i}.{kind}.{name}": array for name, array in part.items()}
         for j, names in enumerate(own.evidence.names.values()):
             lengths = np.diff(names.text.offsets)
             lengths = lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
@@ -58,9 +62,9 @@ def read_memory(folder: Path, *, only_releases: bool = False) -> Memory:
     try:
         with zipfile.ZipFile(path) as archive:
             contents = json.loads(archive.read("contents.json"))
-            if contents["format"] != MEMORY_FORMAT:
+            if contents["format"] not in (1, MEMORY_FORMAT):
                 raise FileError(
-                    f"{path} has format {contents['format']!r}; only {MEMORY_FORMAT} is known.",
+                    f"{path} has format {contents['format']!r}; 1 to {MEMORY_FORMAT} are known.",
                     "Upgrade astrosplit.",
                 )
             if only_releases:
@@ -101,12 +105,15 @@ def _unpack(archive: zipfile.ZipFile, contents: dict[str, Any]) -> Memory:
     rules = {}
     for i, (rule, spaces) in enumerate(contents["rules"].items()):
         sides = array(f"{i}.sides")
-        evidence = Evidence(
-            len(sides),
-            {space: names(f"{i}.names.{j}") for j, space in enumerate(spaces)},
-            Places(*(array(f"{i}.places.{name}") for name in Places._fields)),
-            Outlines(*(array(f"{i}.outlines.{name}") for name in Outlines._fields)),
-        )
+        dated = contents["format"] > 1
+        parts = {
+            kind: part(*(array(f"{i}.{kind}.{name}") for name in part._fields))
+            for kind, part in _PARTS.items()
+            if dated or part is not Tracks
+        }
+        parts |= {"span": tuple(array(f"{i}.span").tolist())} if dated else {}
+        named = {space: names(f"{i}.names.{j}") for j, space in enumerate(spaces)}
+        evidence = Evidence(len(sides), named, **parts)
         rules[rule] = Remembered(evidence, sides, array(f"{i}.keys"), array(f"{i}.rows"))
     purges = {
         name: Exposure(*(array(f"purge.{i}.{side}") for side in Exposure._fields))

@@ -12,11 +12,11 @@ import tomli_w
 from astrosplit.columns.keys import HASH_VERSION
 from astrosplit.errors import AstrosplitError, RequestError, listing, suggestion
 from astrosplit.provenance.inspection import Inspection
-from astrosplit.rules.recipe import RULES, Recipe, settings
+from astrosplit.rules.recipe import RULES, Recipe, Rule, settings
 from astrosplit.rules.sources import Sources
 from astrosplit.splitting import Assignment
 
-RECIPE_FORMAT = 1
+RECIPE_FORMAT = 2
 RECIPE_NAME = "recipe.toml"
 _MOST_BYTES = 2**20
 
@@ -35,6 +35,8 @@ def recipe_text(assignment: Assignment) -> str:
     for rule, written in zip(recipe.rules, rules, strict=True):
         if isinstance(rule, Sources) and rule.on_sky:  # keys depend on it: never left to a default
             written["cell_order"] = rule.cell_order
+        if isinstance(rule, Sources) and rule.aliases:
+            written["aliases"] = list(map(str, rule.aliases))
     result = {
         "rows": assignment.data.rows,
         "digest": assignment.digest,
@@ -53,8 +55,8 @@ def recipe_text(assignment: Assignment) -> str:
     )
 
 
-def read_recipe(path: Path) -> StoredRecipe:
-    """`path` is the file, or an output folder."""
+def read_recipe(path: Path, *, to_repeat: bool = False) -> StoredRecipe:
+    """`path` is the file, or an output folder. `to_repeat` says that no memory goes with it."""
     path = path / RECIPE_NAME if path.is_dir() else path
     try:
         if path.stat().st_size > _MOST_BYTES:
@@ -66,10 +68,10 @@ def read_recipe(path: Path) -> StoredRecipe:
             "Give the recipe.toml of an earlier split.",
         ) from error
     versions = document.pop("format", RECIPE_FORMAT), document.pop("hash", HASH_VERSION)
-    if versions != (RECIPE_FORMAT, HASH_VERSION):
+    if versions not in ((1, HASH_VERSION), (RECIPE_FORMAT, HASH_VERSION)):
         raise RequestError(
             f"The recipe {path} has format {versions[0]!r} and hash {versions[1]!r}. "
-            f"This astrosplit knows format {RECIPE_FORMAT} and {HASH_VERSION}.",
+            f"This astrosplit knows formats 1 to {RECIPE_FORMAT} and {HASH_VERSION}.",
             "Upgrade astrosplit.",
         )
     result, rules = document.pop("result", {}), document.pop("rules", [])
@@ -85,7 +87,19 @@ def read_recipe(path: Path) -> StoredRecipe:
     except AstrosplitError as error:
         remedies = error.remedies or ("Mend the recipe.",)
         raise RequestError(f"In the recipe {path}: {error.cause}", *remedies) from error
+    if versions[0] == 1:
+        recipe = replace(recipe, rules=tuple(_from_format_1(r, to_repeat) for r in recipe.rules))
     return StoredRecipe(recipe, result.get("digest") if isinstance(result, dict) else None)
+
+
+def _from_format_1(rule: Rule, to_repeat: bool) -> Rule:
+    """It took any position as ICRS and followed no motion, and its keys depend on both.
+
+    Under a memory, the links that motions add change no side, so they are followed.
+    """
+    if not isinstance(rule, Sources):
+        return rule
+    return replace(rule, frame="icrs", motion=not (to_repeat and rule.radius))
 
 
 def _build_rule(table: dict[str, Any]) -> Any:

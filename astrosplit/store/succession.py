@@ -138,6 +138,13 @@ def conclude(assignment: Assignment, succession: Succession, *, all_new: bool) -
             f"Recognised: {known:,} of {counted(grouping.count, grouping.noun)} "
             f"({known / max(1, grouping.count):.1%})."
         )
+        both = recall.evidence, recall.earlier.evidence
+        undated = any(len(own.places.ra) and np.isnan(own.span[0]) for own in both)
+        if undated and any(len(own.tracks.ra) for own in both):
+            notes.warn(
+                "One of the releases has no epoch or time, so a fast star in it may not meet its "
+                "track in the other. Give that release's year as --epoch."
+            )
         if grouping is assignment.sources and not (known or all_new):
             raise DataError(
                 f"None of the {grouping.count:,} sources is known to {succession.folder}. "

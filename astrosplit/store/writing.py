@@ -12,14 +12,12 @@ from astrosplit.auditing.commands import Flag, shortest_inputs
 from astrosplit.auditing.examination import examine_assignment
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.errors import OutputError, counted
-from astrosplit.formats.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import at_once
 from astrosplit.progress import task
-from astrosplit.remembering import remember
+from astrosplit.remembering import read_ahead, remember
 from astrosplit.report.build import build_report
 from astrosplit.report.model import Report
-from astrosplit.rules.recipe import Recipe
 from astrosplit.splitting import Assignment
 from astrosplit.store.assignments import (
     ASSIGNMENTS_NAME,
@@ -55,13 +53,14 @@ def write_split(
     flags: list[Flag] = [
         ("aligned", ",".join(options.aligned or ()) or None),
         ("copy", options.copy),
+        ("format", options.format),
     ]
     flags += [("previous", out), ("replace", True)] if assignment.earlier else []
     examined = examine_assignment(
         assignment, Invocation(shortest_inputs(data.items), str(out), flags)
     )
     examined.not_checked.extend(sides.not_checked)
-    data.release(lambda table: _remembered_fields(assignment.recipe, table))
+    read_ahead(assignment)
 
     with _staged(
         out, data.paths, [*sides.names, MEMORY_NAME, LEDGER_NAME, RECIPE_NAME], options
@@ -83,14 +82,6 @@ def write_split(
             report, *_ = at_once(write_records, *sides.jobs(staged, advance))
     assert isinstance(report, Report)
     return report
-
-
-def _remembered_fields(recipe: Recipe, table: Table) -> list[Field]:
-    rule = recipe.sources
-    if rule is None or rule.report_only:
-        return []
-    placed = rule.position_columns.fields(table) if rule.radius or recipe.buffer_deg else []
-    return rule.key_fields(table) + placed
 
 
 def _check_unchanged(succession: Succession | None, out: Path) -> None:

@@ -35,7 +35,7 @@ def test_records_are_those_of_the_csv_module_and_come_out_as_bytes(
     ]
     header, folder = record("note", "id", "flux"), tmp_path_factory.mktemp("csv")
     (folder / "in.csv").write_bytes((header + "".join(record(*row) for row in rows)).encode())
-    with mock.patch("astrosplit.formats.csv.BLOCK_BYTES", block):
+    with mock.patch("astrosplit.formats.text_table.BLOCK_BYTES", block):
         asp.split(folder / "in.csv", asp.Sources("id")).write(folder / "out", html=False)
     for name in ("train", "test"):
         own = [record(*row) for row in rows if side(canonical(row[1])) == name]
@@ -110,7 +110,7 @@ def test_gzipped_text_comes_out_gzipped(csv, split):
         (CLEAN + "Total,780,,\n", "totals"),
         (BODY, "no header line"),
         ("", "holds no table"),
-        ("# %ECSV 1.0\n" + CLEAN, "read it with astropy"),
+        ("# %ECSV 1.0\n" + CLEAN, "YAML header"),
         ("id,ra,dec\n", "no rows"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("id,ID2,id\n1,2,3\n", "could mean any of"),

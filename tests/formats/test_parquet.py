@@ -39,6 +39,6 @@ def test_rows_types_metadata_and_codec_survive(table, tmp_path, split, codec):
 
 def test_a_truncated_file_and_a_nested_id_are_refused(table, tmp_path, split, csv):
     pq.write_table(table, tmp_path / "in.parquet")
-    assert split(tmp_path / "in.parquet", "--id", "nested").refused("one number or text a row")
+    assert split(tmp_path / "in.parquet", "--id", "nested").refused("nested.flux, nested.note")
     cut = csv((tmp_path / "in.parquet").read_bytes()[:-100], "cut.parquet")
     assert split(cut, "--id", "id").refused("truncated")

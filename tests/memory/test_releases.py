@@ -292,7 +292,7 @@ def test_a_damaged_or_newer_memory_is_refused_and_never_rehashed(csv, split):
         assert split(path, "--previous", out).refused("missing or damaged")
         split(path, "--id", "id", out=out).refused("missing or damaged")
     with zipfile.ZipFile(memory, "w") as archive:
-        archive.writestr("contents.json", '{"format": 2}')
+        archive.writestr("contents.json", '{"format": 99}')
     assert split(path, "--previous", out).refused("Upgrade")
     memory.unlink()
     assert split(path, "--previous", out).refused("missing or damaged")

@@ -49,7 +49,7 @@ def test_a_flag_may_not_contradict_the_recipe(survey, split):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("format = 2", "Upgrade"),
+        ("format = 99", "Upgrade"),
         ('hash = "md5-v2"', "Upgrade"),
         ("test = ", "cannot be read"),
         ("tets = 0.1", "Did you mean 'test'"),

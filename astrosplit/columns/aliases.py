@@ -1,0 +1,91 @@
+"""Tables that say which ids name one object."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.keys import Keys, read_keys, typed_keys
+from astrosplit.columns.names import is_row_number
+from astrosplit.errors import MissingColumnError, RequestError, listing
+from astrosplit.formats.inputs import absolute, expand
+from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.components import connect
+from astrosplit.kernels.groupwise import first_row_per_group
+from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.text import Text, concatenate
+
+IN_MEMORY = "TABLE"  # what a recipe records of a table that was no file
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A table in memory, in a rule that has to be hashable."""
+
+    table: Any
+
+    def __str__(self) -> str:
+        return IN_MEMORY
+
+
+@dataclass(frozen=True)
+class Aliases:
+    """Every name, in the order of its hash, and the object that it names."""
+
+    hashes: Array  # without salt
+    objects: Array
+    count: int
+    text: Text
+
+    def objects_of(self, keys: Keys) -> Array:
+        """The object of each distinct value of unsalted keys, or -1."""
+        distinct = keys.numbered[1]
+        at = np.searchsorted(self.hashes, distinct).clip(max=len(self.hashes) - 1)
+        return np.where(self.hashes[at] == distinct, self.objects[at], np.int32(-1))
+
+
+def alias_source(given: Any) -> str | Held:
+    if isinstance(given, Held) or (isinstance(given, str) and given == IN_MEMORY):
+        return given
+    return absolute(given) if isinstance(given, str | os.PathLike) else Held(given)
+
+
+def read_aliases(data: Dataset, sources: Sequence[str | Held]) -> Aliases:
+    """Each line links its two cells, and chains of lines make one object."""
+    if IN_MEMORY in sources:
+        raise RequestError(
+            "This recipe took its aliases from a table in memory, which it cannot record.",
+            ("Give them again", "--aliases FILE"),
+        )
+    sides: tuple[list[Text], list[Text]] = [], []
+    for item in expand([getattr(source, "table", source) for source in sources], repeats=True):
+        table = Dataset([item], _two_columns, data.missing, per_file=False)
+        fields = _two_columns(table.parts[0].table)
+        both = [read_keys(table, field.name, None, "alias") for field in fields]
+        rows = np.flatnonzero(~(both[0].missing | both[1].missing))
+        for side, keys in zip(sides, both, strict=True):
+            # With no header, the first line of aliases passes for one.
+            side += [typed_keys([keys.name]), keys.text(rows)]
+    text = concatenate([*sides[0], *sides[1]])
+    names, hashes = factorize(md5_positions(text))
+    objects, count = connect(len(hashes), *names.reshape(2, -1))
+    return Aliases(hashes, objects, count, text[first_row_per_group(names, len(hashes))])
+
+
+def _two_columns(table: Table) -> list[Field]:
+    fields = list(table.fields)
+    fields = fields if len(fields) == 2 else [f for f in fields if not is_row_number(f.name)]
+    if len(fields) != 2:
+        raise MissingColumnError(
+            f"An alias table has two columns, and {table.name} has {len(fields)}: "
+            f"{listing(field.name for field in fields)}.",
+            "Keep the two whose ids name the same object.",
+        )
+    return fields

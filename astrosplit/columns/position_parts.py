@@ -1,0 +1,68 @@
+"""An angle whose sign, degrees or hours, minutes and seconds are columns of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from astrosplit.columns.dataset import Dataset, Part
+from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.errors import ColumnError
+from astrosplit.formats.arrow import matching
+from astrosplit.formats.table import Field
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+
+
+def read_in_parts(data: Dataset, part: Part, fields: Sequence[Field], *, is_ra: bool) -> Array:
+    """Degrees, NaN where the first part is missing. A later part that is missing counts as 0."""
+    signed = not is_ra and (len(fields) == 4 or _is_sign(part, fields[0]))
+    if not 2 <= len(fields) - signed <= 3:
+        raise ColumnError(
+            f"{'+'.join(field.name for field in fields)} are not the parts of one angle.",
+            ("Give them in order", "--ra RAh+RAm+RAs --dec DE-+DEd+DEm+DEs"),
+        )
+    total, negative = np.zeros(len(part)), np.zeros(len(part), bool)
+    for i, field in enumerate(fields[signed:]):
+        values, unreadable = as_numbers(part.column(field), data.missing)
+        values = np.where(np.isin(values, declared_missing(data.missing)), np.nan, values)
+        most = 60 if i else 24 if is_ra else 90
+        bad = (np.abs(values) > most) | ((values < 0) & is_ra)
+        if (bad := bad if unreadable is None else bad | unreadable).any():
+            raise part.refuse(
+                field, bad, f"no number from 0 to {most}", "Mend it, or leave it empty."
+            )
+        total += np.abs(np.nan_to_num(values) if i else values) / 60**i
+        negative |= np.signbit(values) & ~np.isnan(values)
+    if signed:
+        signs = part.column(fields[0]).values
+        negative |= (
+            matching(signs, r"^\s*(-|s|\xe2\x88\x92)") if isinstance(signs, Text) else signs < 0
+        )
+    elif not is_ra:
+        _check_sign_survived(part, fields[0], total, negative)
+    if (beyond := total > (24 if is_ra else 90)).any():
+        raise part.refuse(fields[signed], beyond, "an impossible angle", "Check its other parts.")
+    return total * 15 if is_ra else np.where(negative, -total, total)
+
+
+def _is_sign(part: Part, field: Field) -> bool:
+    values = part.column(field).values
+    return field.name.lower().endswith(("-", "+", "sign", "sgn")) or (
+        isinstance(values, Text) and not matching(values, r"\d").any()
+    )
+
+
+def _check_sign_survived(part: Part, degrees: Field, total: Array, negative: Array) -> None:
+    """An integer cannot hold the sign of -00 degrees."""
+    stored = part.column(degrees).values
+    if not isinstance(stored, Text) and stored.dtype.kind in "iu" and negative.any():
+        near_equator = total < 1
+        if near_equator.any() and not (near_equator & negative).any():
+            raise part.refuse(
+                degrees,
+                near_equator,
+                "an integer 0, which may have been -00,",
+                "Save the degrees as text, or add a column of signs.",
+            )
