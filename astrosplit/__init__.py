@@ -11,6 +11,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from astrosplit.archives.failures import ArchiveError
 from astrosplit.errors import (
     AstrosplitError,
     AstrosplitWarning,
@@ -23,6 +24,10 @@ from astrosplit.errors import (
 
 if TYPE_CHECKING:
     from astrosplit.api import assign, audit, folds, split
+    from astrosplit.archives.mast import fetch_mast
+    from astrosplit.archives.simbad import resolve
+    from astrosplit.archives.tap import fetch_tap
+    from astrosplit.archives.vizier import fetch_vizier
     from astrosplit.cross_validation import Folds
     from astrosplit.diffing import diff
     from astrosplit.report.model import Report
@@ -41,6 +46,10 @@ _HOMES = {
     "audit": "api",
     "folds": "api",
     "split": "api",
+    "fetch_mast": "archives.mast",
+    "fetch_tap": "archives.tap",
+    "fetch_vizier": "archives.vizier",
+    "resolve": "archives.simbad",
     "Folds": "cross_validation",
     "Report": "report.model",
     "Split": "result",
@@ -56,6 +65,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "ArchiveError",
     "AstrosplitError",
     "AstrosplitWarning",
     "Categories",
@@ -76,8 +86,12 @@ __all__ = [
     "audit",
     "diff",
     "explain",
+    "fetch_mast",
+    "fetch_tap",
+    "fetch_vizier",
     "folds",
     "load",
+    "resolve",
     "split",
 ]
 

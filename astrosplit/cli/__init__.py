@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from astrosplit import __version__
-from astrosplit.cli import audit, ledger, releases, split
+from astrosplit.cli import archives, audit, ledger, releases, split
 
 app = typer.Typer(
     add_completion=False,
@@ -25,7 +25,9 @@ app.command(no_args_is_help=True)(releases.diff)
 app.command(no_args_is_help=True, context_settings={"ignore_unknown_options": True})(
     releases.explain
 )
+app.command(epilog=archives.RESOLVE_EXAMPLES, no_args_is_help=True)(archives.resolve)
 app.add_typer(ledger.app, name="ledger")
+app.add_typer(archives.fetch, name="fetch")
 
 
 def _show_version(asked: bool) -> None:

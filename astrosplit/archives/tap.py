@@ -1,0 +1,111 @@
+"""Runs an ADQL query on a TAP service, through pyvo."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from astropy.table import Table
+from pyvo.dal import TAPService
+
+from astrosplit.archives import RETRIES, TIMEOUT_S
+from astrosplit.archives.connection import Connection, whole_number
+from astrosplit.archives.destination import Destination, PathLike
+from astrosplit.archives.failures import CHECK_QUERY, ArchiveError, NoAnswerError, no_rows, one_line
+from astrosplit.archives.transport import Abort
+from astrosplit.archives.votables import Reply, read_reply
+from astrosplit.errors import Remedy, RequestError
+
+_NO_LIMIT = 2**31 - 1
+_FIRST_POLL_S, _LONGEST_POLL_S, _DELETION_S = 0.1, 15, 10
+
+
+def fetch_tap(
+    url: str,
+    query: str,
+    *,
+    async_job: bool = False,
+    maxrec: int | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    timeout: Any = TIMEOUT_S,
+    retries: int = RETRIES,
+) -> Table:
+    """Every row of an ADQL query's result, or an ArchiveError.
+
+    Parameters
+    ----------
+    url, query
+        The service's address, without `/sync`, and the ADQL, which is sent as it is.
+    async_job
+        Run the query as a job, for which services allow more time and rows.
+    maxrec
+        The row limit to ask for, instead of the service's highest. Reaching it is an error.
+    out, overwrite
+        A file to save the table in, and whether it may replace one.
+    timeout, retries
+        The seconds that the whole answer may take, and how often a failed request is repeated.
+    """
+    if not (isinstance(query, str) and query.strip()):
+        raise RequestError("There is no query.", "Give ADQL, as 'SELECT * FROM ivoa.obscore'.")
+    if maxrec is not None:
+        maxrec = whole_number(maxrec, "maxrec", least=1, example=1_000_000)
+    connection = Connection("TAP", url, timeout, retries)
+    destination = Destination(out, overwrite)
+    service, jobs = TAPService(connection.url, session=connection.session), []
+    remedies: list[Remedy] = ["Fetch it in parts with WHERE; split takes several files as one."]
+    remedies += [("Or run it as a job", "--async-job")] * (not async_job)
+    remedies += ["Or leave out --maxrec."] * (maxrec is not None)
+    try:
+        with connection.asking():
+            limit = maxrec or row_limit(service)
+            if async_job:
+                jobs.append(service.submit_job(query, maxrec=limit))
+                reply = _run_job(connection, jobs[0])
+            else:
+                reply = run_query(connection, service, query, limit)
+    finally:
+        for job in jobs:
+            with suppress(ArchiveError), connection.asking(_DELETION_S):
+                job.delete()
+    reply.require_whole(*remedies, limit=limit)
+    table = next(iter(reply.tables.values()), Table())
+    if not len(table):
+        raise no_rows(connection.name)
+    return destination.keep(connection.stamped(table, query))
+
+
+def row_limit(service: TAPService) -> int:
+    """The most rows that the service gives. Unless asked for them, it stops much earlier."""
+    try:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            hard = service.get_tap_capability().outputlimit.hard
+            if hard.unit == "row" and hard.content > 0:
+                return int(hard.content)
+    except Abort as abort:  # queries may work where the capabilities are absent
+        if isinstance(abort.error, NoAnswerError):
+            raise
+    return _NO_LIMIT
+
+
+def run_query(
+    connection: Connection, service: TAPService, query: str, limit: int, **uploads: Table
+) -> Reply:
+    response = service.create_query(query, maxrec=limit, uploads=uploads).submit()
+    return read_reply(response.content, connection.name)
+
+
+def _run_job(connection: Connection, job: Any) -> Reply:
+    job.run()
+    pause_s = _FIRST_POLL_S
+    while (state := job.job).phase not in ("COMPLETED", "ERROR", "ABORTED", "ARCHIVED"):
+        connection.pause(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_POLL_S)
+    if state.phase != "COMPLETED" or job.result_uri is None:
+        message = getattr(state.errorsummary, "message", None)
+        said = one_line(getattr(message, "content", None) or "it has no result")
+        raise ArchiveError(
+            f"The job of {connection.name} ended as {state.phase}: {said}.", CHECK_QUERY
+        )
+    return read_reply(connection.session.get(job.result_uri).content, connection.name)

@@ -1,0 +1,41 @@
+"""Runs the examples of docs/archives.md, with the loopback server in place of each archive."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import astrosplit
+from astrosplit.cli import app
+
+PAGE = (Path(__file__).parents[2] / "docs/archives.md").read_text()
+
+
+@pytest.fixture
+def page(server, csv, tmp_path, monkeypatch):
+    csv({"target": ["M31", "NGC 224", "flat"]}, "log.csv")
+    csv({"tic": [261136679]}, "tess.csv")
+    monkeypatch.chdir(tmp_path)
+    return re.sub(r"https://[\w./-]+", server.url, PAGE)
+
+
+def test_commands(page, server):
+    lines = re.findall(r"^\$ astrosplit (.*)", page, re.MULTILINE)
+    for line in lines:
+        mirror = ["--server", server.url] * line.startswith(("resolve", "fetch v", "fetch m"))
+        result = CliRunner().invoke(app, [*shlex.split(line), *mirror], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert len(lines) == PAGE.count("\n$ ") > 0
+
+
+def test_python(page, server, monkeypatch):
+    for name in ("resolve", "fetch_vizier", "fetch_mast"):
+        local = partial(getattr(astrosplit, name), server=server.url)
+        monkeypatch.setitem(vars(astrosplit), name, local)
+    names = {}
+    exec("\n".join(re.findall(r"^>>> (.*)", page, re.MULTILINE)), names)
+    assert names["aliases"]["main_id"].tolist() == ["M  31", "M  31", ""]
+    assert len(names["result"].labels) == len(names["stars"])

@@ -1,0 +1,65 @@
+import pytest
+
+import astrosplit as asp
+from tests.archives.simulated import IDS, STARS, document, reply, status, table_xml
+
+QUERY = "SELECT * FROM stars WHERE name = 'Barnard''s & \N{GREEK SMALL LETTER ALPHA}+1'"
+
+
+@pytest.mark.parametrize("async_job", [False, True])
+def test_all_rows_come_despite_the_default_limit(server, async_job):
+    table = asp.fetch_tap(f"{server.url}/tap/", QUERY, async_job=async_job)
+    assert table["Source"].tolist() == IDS
+    (request,) = server.sent("async" if async_job else "sync")
+    assert (request.form["QUERY"], request.form["MAXREC"]) == (QUERY, "1000")
+    assert (server.requests[-1].method == "DELETE") == async_job
+
+
+@pytest.mark.parametrize("absent", [reply(code=404), reply(b"<html>")])
+def test_a_service_without_capabilities(server, absent):
+    server.faults["capabilities"] = [absent]
+    assert len(asp.fetch_tap(server.url, QUERY)) == len(STARS)
+
+
+@pytest.mark.parametrize("flags", [[], ["--async"], ["--maxrec", 50]])
+def test_an_overflow_is_an_error(server, ask, flags):
+    server.hard_limit = 50
+    assert ask("tap", QUERY, *flags).refused("limit of 50 rows", "in parts")
+
+
+@pytest.mark.parametrize(
+    ("body", "phrase"),
+    [
+        (document(status("OK"), table_xml(), after=status("OVERFLOW")), "limit of 60 rows"),
+        (document(status("OK"), table_xml(STARS * 2)), "limit of 120 rows"),
+        (document(status("OK"), table_xml(), after=status("ERROR", "Disk full")), "Disk full"),
+        (document(status("OK"), table_xml([])), "found no rows"),
+        (document(status("OK")), "found no rows"),
+        (document(table_xml([[2**63 + 5]], {"id": 'datatype="long"'})), "out of range"),
+        (document('<TABLE><DATA><BINARY><STREAM href="rows"/></BINARY></DATA></TABLE>'), "another"),
+    ],
+    ids=["overflow", "unflagged", "late error", "empty", "no table", "clipped id", "elsewhere"],
+)
+def test_unsound_results(server, ask, body, phrase):
+    server.hard_limit, server.faults["sync"] = 120, [reply(body)]
+    assert ask("tap", QUERY).refused(phrase)
+
+
+def test_shortened_text_gets_a_warning(server, ask):
+    narrow = table_xml([["NGC 224"]], {"name": 'datatype="char" arraysize="3"'})
+    server.faults["sync"] = [reply(document(narrow))]
+    assert "stated width" in ask("tap", QUERY).stderr
+
+
+@pytest.mark.parametrize(
+    ("phase", "phrase"), [("ERROR", "ended as ERROR: No such table"), ("EXECUTING", "within 0.4 s")]
+)
+def test_a_job_that_fails_or_never_ends_is_deleted(server, ask, phase, phrase):
+    server.phases = ["PENDING", phase]
+    assert ask("tap", QUERY, "--async-job", "--timeout", 0.4).refused(phrase)
+    assert server.requests[-1].method == "DELETE"
+
+
+def test_a_blank_query(server, ask):
+    assert ask("tap", " ").refused("no query")
+    assert not server.requests
