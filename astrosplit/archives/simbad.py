@@ -30,7 +30,7 @@ class _Client(SimbadClass):
     def __init__(self, connection: Connection) -> None:
         super().__init__(ROW_LIMIT=-1)
         self._connection, self.last_query = connection, ""
-        self.columns_in_output = [c for c in self.columns_in_output if c.name == "main_id"]  # type: ignore[has-type]
+        self.columns_in_output = [c for c in super().columns_in_output if c.name == "main_id"]
 
     @cached_property
     def tap(self) -> TAPService:
@@ -46,7 +46,7 @@ class _Client(SimbadClass):
         self.last_query = query
         reply = run_query(self._connection, self.tap, query, maxrec, script_infos=script_infos)
         reply.require_whole(_SMALLER_BATCHES)
-        table = next(iter(reply.tables.values()), Table())
+        table = reply.result
         answered = set(table["object_number_id"].tolist()) if len(table) else set()
         if answered != set(script_infos["object_number_id"].tolist()):
             raise ArchiveError(
@@ -104,7 +104,8 @@ def resolve(
     names = stored_names(items, id, missing, hdu)
     spelt = {name: " ".join(f"{prefix} {name}".split()) for name in names}
     questions = _sendable(spelt.values())
-    client, found = _Client(connection), {}
+    client = _Client(connection)
+    found: dict[str, str] = {}
     with task("Resolving", len(questions)) as advance:
         for start in range(0, len(questions), size):
             batch = questions[start : start + size]

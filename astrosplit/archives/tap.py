@@ -70,7 +70,7 @@ def fetch_tap(
             with suppress(ArchiveError), connection.asking(_DELETION_S):
                 job.delete()
     reply.require_whole(*remedies, limit=limit)
-    table = next(iter(reply.tables.values()), Table())
+    table = reply.result
     if not len(table):
         raise no_rows(connection.name)
     return destination.keep(connection.stamped(table, query))

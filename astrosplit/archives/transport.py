@@ -116,7 +116,8 @@ class Transport(HTTPAdapter):
     def _download(self, request: Any, options: dict[str, Any]) -> requests.Response:
         deadline, limits = self.deadline, (CONNECT_TIMEOUT_S, max(0, self.seconds_left) + 1)
         body = io.BytesIO()
-        with super().send(request, **options | {"stream": True, "timeout": limits}) as response:
+        options = options | {"stream": True, "timeout": limits}
+        with super().send(request, **options) as response:
             while piece := response.raw.read1(2**20, decode_content=True):
                 if time.monotonic() > deadline:
                     raise self._too_late()

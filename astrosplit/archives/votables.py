@@ -26,9 +26,13 @@ class Reply:
     errors: list[str]
     overflowed: bool
 
+    @property
+    def result(self) -> Table:
+        return next(iter(self.tables.values()), Table())
+
     def require_whole(self, *remedies: Remedy, limit: int | None = None) -> None:
         """Rows that fill the `limit` count as cut short, as not every service says so."""
-        rows = max(map(len, self.tables.values()), default=0)
+        rows = _most_rows(self.tables)
         if self.overflowed or (limit is not None and rows >= limit):
             raise ArchiveError(
                 f"{self.archive} stopped at its limit of {counted(rows, 'row')}, "
@@ -39,7 +43,7 @@ class Reply:
 
     def require_no_error(self) -> None:
         if self.errors:
-            said = one_line("; ".join(dict.fromkeys(self.errors)))
+            said = one_line("; ".join(dict.fromkeys(filter(str.strip, self.errors))))
             raise ArchiveError(f"{self.archive} reported an error: {said}.", CHECK_QUERY)
 
 
@@ -54,7 +58,7 @@ def read_reply(content: bytes, archive: str) -> Reply:
     if caught:
         words = f"{archive} sent text longer than its column's stated width, and it was shortened."
         warnings.warn(words, AstrosplitWarning, stacklevel=2)
-    errors, overflowed = [], False
+    errors, overflowed, rows = [], False, _most_rows(tables)
     for info in document.iter_info():
         name, value = str(info.name).lower(), str(info.value)
         if name == "error":
@@ -62,8 +66,14 @@ def read_reply(content: bytes, archive: str) -> Reply:
         elif (name, value.lower()) == ("query_status", "error"):
             errors.append((info.content or "").strip() or "the query failed")
         overflowed |= (name, value.lower()) == ("query_status", "overflow")
-        overflowed |= name == "warning" and "truncated result" in value  # VizieR's other way
+        # VizieR may only warn, or only state the limit that it applied.
+        overflowed |= name == "warning" and "truncated result" in value
+        overflowed |= name == "-out.max" and value.isdecimal() and 0 < int(value) <= rows
     return Reply(archive, tables, errors, overflowed)
+
+
+def _most_rows(tables: dict[str, Table]) -> int:
+    return max(map(len, tables.values()), default=0)
 
 
 def _require_document(content: bytes, archive: str) -> None:

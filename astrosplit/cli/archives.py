@@ -25,7 +25,7 @@ _SERVICE, _CONE = "The service", "A cone"
 Out = Annotated[
     Path, _option("FILE", "A .fits, .vot, .ecsv, .parquet, .h5, .tbl or .csv file.", "--out", "-o")
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace that file if it exists.")]
+Overwrite = Annotated[bool, _option(" ", "Replace that file if it exists.", "--overwrite")]
 Server = Annotated[str | None, _option("URL", "A mirror's address.", panel=_SERVICE)]
 Timeout = Annotated[
     str, _option("SECONDS", "For a whole answer, retries included; or as 2h.", panel=_SERVICE)
@@ -135,7 +135,7 @@ def vizier(
     from astrosplit.archives.vizier import fetch_vizier
 
     with _asking(quiet):
-        found = fetch_vizier(**_keywords(context) | {"where": _constraints(where or [])})
+        found = fetch_vizier(**_keywords(context, where=_constraints(where or [])))
     _report(found, out, quiet)
 
 
@@ -149,7 +149,7 @@ def tap(
     query: Annotated[str, Argument(metavar="QUERY", help="In ADQL.")],
     out: Out,
     async_job: Annotated[
-        bool, Option("--async-job", "--async", help="Run it as a job, for more time and rows.")
+        bool, _option(" ", "Run it as a job, for more time and rows.", "--async-job", "--async")
     ] = False,
     maxrec: Annotated[
         int | None, _option("N", "Fail on reaching N rows, instead of the service's limit.")
@@ -196,13 +196,13 @@ def mast(
     from astrosplit.cli.recipe_flags import values_by_name
 
     with _asking(quiet):
-        found = fetch_mast(**_keywords(context) | {"where": values_by_name(where or [], "where")})
+        found = fetch_mast(**_keywords(context, where=values_by_name(where or [], "where")))
     _report(found, out, quiet)
 
 
-def _keywords(context: typer.Context) -> dict[str, Any]:
+def _keywords(context: typer.Context, **parsed: Any) -> dict[str, Any]:
     """Each flag is a keyword of the same name."""
-    return {name: value for name, value in context.params.items() if name != "quiet"}
+    return {name: value for name, value in context.params.items() if name != "quiet"} | parsed
 
 
 def _constraints(flags: list[str]) -> dict[str, str]:

@@ -52,11 +52,12 @@ def test_shortened_text_gets_a_warning(server, ask):
 
 
 @pytest.mark.parametrize(
-    ("phase", "phrase"), [("ERROR", "ended as ERROR: No such table"), ("EXECUTING", "within 0.4 s")]
+    ("phase", "timeout", "phrase"),
+    [("ERROR", "1min", "ended as ERROR: No such table"), ("EXECUTING", 0.7, "within 0.7 s")],
 )
-def test_a_job_that_fails_or_never_ends_is_deleted(server, ask, phase, phrase):
+def test_a_job_that_fails_or_never_ends_is_deleted(server, ask, phase, timeout, phrase):
     server.phases = ["PENDING", phase]
-    assert ask("tap", QUERY, "--async-job", "--timeout", 0.4).refused(phrase)
+    assert ask("tap", QUERY, "--async-job", "--timeout", timeout).refused(phrase)
     assert server.requests[-1].method == "DELETE"
 
 

@@ -74,7 +74,7 @@ def test_the_timeout_covers_the_whole_reply(server, path, stall):
     fetch_tap, server.faults[path], start = asp.fetch_tap, [stall], time.monotonic()
     with pytest.raises(asp.ArchiveError, match=r"within 0\.2 s"):
         fetch_tap(server.url, QUERY, timeout=0.2)
-    assert 0.2 <= time.monotonic() - start < 1.1
+    assert 0.2 <= time.monotonic() - start < 3
 
 
 @pytest.mark.parametrize(

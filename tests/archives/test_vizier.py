@@ -55,9 +55,12 @@ def test_a_table_in_pieces(server):
     assert asp.fetch_vizier(GAIA, server=server.url)["Source"].tolist() == IDS
 
 
-def test_a_stored_reply_of_the_real_service(server, ask, data):
-    whole = (data / "formats/vizier_kang2010.xml").read_bytes()
-    server.faults["votable"] = [reply(whole)] * 2
+@pytest.mark.filterwarnings("ignore:It is strongly recommended")
+def test_a_stored_reply_that_only_states_its_limit(server, ask, data):
+    cut = (data / "formats/vizier_kang2010.xml").read_bytes()
+    whole = cut.replace(b'"-out.max" value="50"', b'"-out.max" value="unlimited"')
+    server.faults["votable"] = [reply(cut)] * 3 + [reply(whole)]
+    assert ask("vizier", "J/ApJ/706/83/ysos").refused("limit of 50 rows")
     saved = Table.read(ask("vizier", "J/ApJ/706/83/ysos").out)
     assert len(saved) == whole.split(b"</TABLE>")[0].count(b"<TR>")
     assert saved["AV"].unit == "mag"
@@ -69,6 +72,7 @@ def test_a_stored_reply_of_the_real_service(server, ask, data):
         (STARS, status("OVERFLOW"), "limit of 60 rows"),
         (STARS, '<INFO name="Warning" value="truncated result (maxtup=60)"/>', "limit of 60 rows"),
         (STARS, '<INFO name="Error" value="Request interrupted"/>', "Request interrupted"),
+        (STARS, '<INFO name="-out.max" value="60"/>', "limit of 60 rows"),
         ([], "", "found no rows"),
     ],
 )
