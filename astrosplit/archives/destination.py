@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from astropy.io import fits
 from astropy.table import Table
 
 from astrosplit.errors import OutputError
@@ -43,7 +44,7 @@ class Destination:
         try:
             with tempfile.TemporaryDirectory(prefix=".astrosplit-", dir=target.parent) as folder:
                 drafts = [Path(folder, path.name) for path in self.paths]
-                save_table(_for_header(table), drafts[0], self.format)
+                save_table(_for_header(table, self.format), drafts[0], self.format)
                 for draft in drafts[1:]:
                     draft.write_text(json.dumps(_metadata(table), indent=2) + "\n")
                 self._require_free()  # a long fetch leaves time for a file to appear
@@ -71,10 +72,21 @@ class Destination:
                 )
 
 
-def _for_header(table: Table) -> Table:
+def _for_header(table: Table, format: str) -> Table:
     """Headers drop or fold line breaks, which end ADQL's comments, so they are escaped."""
     escaped = {key: text.encode("unicode_escape").decode() for key, text in table.meta.items()}
+    for key, text in escaped.items():
+        if format == "fits" and not _survives_in_card(text):
+            escaped[key] = text.replace("'", r"\x27")
     return Table(table, meta=escaped, copy=False)
+
+
+def _survives_in_card(text: str) -> bool:
+    """astropy takes a quote before a slash for the end of a value."""
+    try:
+        return bool(fits.Card.fromstring(fits.Card("QUERY", text).image).value == text.rstrip())
+    except fits.VerifyError:
+        return False
 
 
 def _metadata(table: Table) -> dict[str, Any]:

@@ -39,6 +39,11 @@ def test_ids_units_and_the_query_are_kept(server, ask, suffix):
         assert table["x"].meta["ucd"] == "pos.eq.ra;meta.main"
 
 
+def test_a_quote_before_a_slash_survives_in_fits(ask):
+    query = "SELECT * FROM stars WHERE name = 'a' /* b */"
+    assert unescaped(fits.getval(ask("tap", query).out, "QUERY", 1)) == query
+
+
 @pytest.mark.parametrize("suffix", ["fits", "parquet"])
 def test_split_finds_the_saved_positions_by_their_ucds(ask, split, suffix):
     run = split(ask("tap", QUERY, out=f"stars.{suffix}").out, "--radius", "1arcsec")
