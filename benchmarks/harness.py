@@ -6,10 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+ASTROSPLIT = [sys.executable, "-m", "astrosplit"]
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 REPEATS = 3
 SLOW_SECONDS = 15  # a contender this slow runs once
 

@@ -1,17 +1,13 @@
 """Whole processes, from files to files."""
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import peers
 import workloads
-from harness import in_child, print_row, time_call, time_commands
-
-ASTROSPLIT = [sys.executable, "-m", "astrosplit"]
-PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+from harness import ASTROSPLIT, PEERS, in_child, print_row, time_call, time_commands
 
 
 def save(columns, path):

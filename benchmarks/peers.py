@@ -102,6 +102,51 @@ def astropy_by_sky(path, out):
     table[test].write(f"{out}/test.fits")
 
 
+def write_sides(table, is_test, out, format):
+    format = "ascii.ecsv" if format in ("ascii.mrt", "ascii.sextractor") else format
+    options = {"path": "data", "serialize_meta": True} if format == "hdf5" else {}
+    options |= {"orient": "records"} if format == "pandas.json" else {}
+    for name, own in (("train", ~is_test), ("test", is_test)):
+        table[own].write(f"{out}/{name}", format=format, **options)
+
+
+def astropy_format(path, out, format):
+    from astropy.table import Table
+
+    table = Table.read(path, format=format)
+    write_sides(table, np.asarray(table.columns[0]) % 5 == 0, out, format)
+
+
+def astropy_positions(path, out, spelling):
+    from astropy.coordinates import SkyCoord
+    from astropy.table import Table
+
+    table = Table.read(path, format="ascii.csv")
+    axes = list(table.itercols())
+    if spelling == "seven columns":
+        h, m, s, sign, d, am, sec = axes
+        axes = h + m / 60 + s / 3600, np.where(sign == "-", -1, 1) * (d + am / 60 + sec / 3600)
+    frame = {"Galactic": "galactic", "B1950": "fk4"}.get(spelling, "icrs")
+    unit = "deg" if spelling in ("degrees", "Galactic", "B1950") else ("hourangle", "deg")
+    sky = SkyCoord(*axes, unit="rad" if spelling == "radians" else unit, frame=frame).icrs
+    write_sides(table, sky.dec.deg > 37, out, "ascii.csv")
+
+
+def astropy_times(path, out, spelling):
+    from astropy.table import Table
+    from astropy.time import Time
+
+    table = Table.read(path, format="ascii.csv")
+    cells = np.asarray(table.columns[0])
+    if spelling == "BTJD":
+        time = Time(2457000, cells, format="jd", scale="tdb")
+    elif "%" in spelling:
+        time = Time.strptime(cells, spelling)
+    else:
+        time = Time(cells, format={"ISO": "isot"}.get(spelling, spelling.lower()))
+    write_sides(table, time >= Time("2023-09-13"), out, "ascii.csv")
+
+
 HEADER_KEYWORDS = "OBJECT RA DEC MJD-OBS EXPTIME INSTRUME FILTER L1IDBIAS L1IDDARK L1IDFLAT"
 
 

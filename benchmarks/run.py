@@ -19,6 +19,9 @@ SUITES = {
     "parquet_and_csv": "on_files",
     "continuing": "on_files",
     "small": "on_files",
+    "formats": "formats",
+    "spellings": "formats",
+    "sexagesimal": "formats",
     "churn": "on_files",
     "stilts_groups": "on_files",
 }

@@ -12,10 +12,14 @@ from astropy.io.votable.exceptions import W46, W51
 from astropy.table import Table, vstack
 
 from astrosplit.archives.failures import CHECK_QUERY, TRY_ELSEWHERE, ArchiveError, gist, one_line
-from astrosplit.errors import AstrosplitWarning, Remedy, counted
+from astrosplit.errors import Remedy, counted
 
 _START = re.compile(rb"<(\w+:)?VOTABLE[\s>]")
 _END = re.compile(rb"</(\w+:)?VOTABLE\s*>")
+_STREAM = re.compile(rb"<(\w+:)?STREAM[\s>]")
+# Services send text that is longer than the width they state, and astropy would cut it.
+_TEXT_FIELD = re.compile(rb"""<(\w+:)?FIELD\s[^<>]*datatype=["']\w*[Cc]har["'][^<>]*>""")
+_WIDTH = re.compile(rb"""arraysize=["']\d+\*?["']""")
 _ROWS_ELSEWHERE = re.compile(rb"<(\w+:)?STREAM\s[^<>]*href\s*=")
 
 
@@ -49,15 +53,14 @@ class Reply:
 
 def read_reply(content: bytes, archive: str) -> Reply:
     _require_document(content, archive)
-    with warnings.catch_warnings(record=True) as caught:
+    if b"TABLEDATA" in content and not _STREAM.search(content):
+        content = _TEXT_FIELD.sub(lambda tag: _WIDTH.sub(b'arraysize="*"', tag[0]), content)
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", W51)  # an integer that astropy would clip
-        warnings.simplefilter("always", W46)  # text that it shortens
+        warnings.simplefilter("error", W46)  # text that it would shorten
         document = votable.parse(io.BytesIO(content), verify="warn")
         tables = _tables(document)
-    if caught:
-        words = f"{archive} sent text longer than its column's stated width, and it was shortened."
-        warnings.warn(words, AstrosplitWarning, stacklevel=2)
     errors, overflowed, rows = [], False, _most_rows(tables)
     for info in document.iter_info():
         name, value = str(info.name).lower(), str(info.value)

@@ -82,6 +82,8 @@ def read_aliases(data: Dataset, sources: Sequence[str | Held]) -> Aliases:
 def _two_columns(table: Table) -> list[Field]:
     fields = list(table.fields)
     fields = fields if len(fields) == 2 else [f for f in fields if not is_row_number(f.name)]
+    resolved = [field for field in fields if field.name in ("name", "main_id")]
+    fields = resolved if len(resolved) == 2 else fields
     if len(fields) != 2:
         raise MissingColumnError(
             f"An alias table has two columns, and {table.name} has {len(fields)}: "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -11,6 +12,7 @@ import numpy as np
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.errors import DataError
 from astrosplit.formats.arrow import is_utf8, matching
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
@@ -25,6 +27,7 @@ from astrosplit.kernels.threads import blocks, in_parallel
 HASH_VERSION = "md5-v1"
 SEPARATOR = 0x1F
 _INVISIBLE = r"(?-i)\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xef\xbb\xbf"  # as UTF-8 bytes
+_UNUSUAL = r"[\xcc\xcd]|\xef[\xbc\xbd]"
 
 
 def salt_prefix(salt: str | None) -> bytes:
@@ -98,9 +101,28 @@ def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
     if len(present) == len(data.parts) and (dense := _dense_integers(data, present, salt)):
         return Keys(data, name, look_up(*dense[::-1]), np.zeros(data.rows, bool), dense)
     keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
+    unusual: list[Array] = []
     for part, fields in present:
-        _hash_part(keys, part, fields, salt_prefix(salt))
+        unusual += _hash_part(keys, part, fields, salt_prefix(salt))
+    if unusual:
+        _refuse_second_spellings(keys, np.concatenate(unusual), salt_prefix(salt))
     return keys
+
+
+def _refuse_second_spellings(keys: Keys, rows: Array, prefix: bytes) -> None:
+    """Text that looks like another id of the column, but has other bytes, would be another key."""
+    rows = np.sort(rows[np.unique(keys.positions[rows], return_index=True)[1]])
+    usual = typed_keys([unicodedata.normalize("NFKC", own) for own in keys.text(rows).tolist()])
+    positions = md5_positions(usual, prefix)
+    twins = rows[(positions != keys.positions[rows]) & np.isin(positions, keys.positions)]
+    if len(twins):
+        file, row = keys.data.place(twins[0])
+        raise DataError(
+            f"{keys.name!r} spells {keys.label(twins[0])!r} in two ways: row {row} (counting from "
+            f"0) of {file} has loose accents or full-width letters.",
+            "They would make two keys. Spell them alike.",
+            rows=twins,
+        )
 
 
 def _dense_integers(
@@ -124,14 +146,17 @@ def _dense_integers(
     return index, md5_positions(integer_text(low + np.arange(high - low + 1)), salt_prefix(salt))
 
 
-def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> None:
+def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> list[Array]:
+    """Returns the rows whose text has loose accents or full-width letters."""
     constant, sentinels = part.is_constant(fields), _sentinels(keys.data)
     rows = min(len(part), 1) if constant else len(part)
     columns = [part.cells(f, np.arange(rows)) if constant else part.column(f) for f in fields]
     positions, missing = keys.positions[part.rows], keys.missing[part.rows]
     rounded = np.zeros((len(fields), rows), bool)
+    unusual: list[Array] = []
 
     def hash_block(block: slice) -> bool:
+        """Whether its text is sound."""
         cells = [key_text(column[block]) for column in columns]
         for k, cell in enumerate(cells):
             if cell.rounded is not None:
@@ -139,7 +164,11 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> No
         text = _joined([cell.text for cell in cells], sentinels)
         md5_positions(text, prefix, positions[block])
         missing[block] = text.empty
-        return _is_sound(text)
+        if text.content.max(initial=0) < 128:
+            return True
+        if (own := matching(text, f"{_INVISIBLE}|{_UNUSUAL}")).any():
+            unusual.append(np.flatnonzero(own) + block.start + part.rows.start)
+        return is_utf8(text) and not (own.any() and matching(text, _INVISIBLE).any())
 
     sound = in_parallel(hash_block, blocks(rows))
     if constant:
@@ -165,11 +194,7 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> No
                     "a no-break or invisible space",
                     "It would make another key than a plain space does. Replace it with one.",
                 )
-
-
-def _is_sound(text: Text) -> bool:
-    is_ascii = text.content.max(initial=0) < 128
-    return bool(is_ascii or (is_utf8(text) and not matching(text, _INVISIBLE).any()))
+    return unusual
 
 
 def _sentinels(data: Dataset) -> list[bytes]:

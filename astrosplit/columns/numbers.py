@@ -60,12 +60,20 @@ def is_blank(text: Text, missing: Sequence[str] = ()) -> Array:
     return blank
 
 
+def _with_plain_minus(text: Text) -> Text:
+    """Tables copied from papers have the typographic sign. Its three bytes become `  -`."""
+    if text.content.max(initial=0) < 128:
+        return text
+    raw = text.content.tobytes().replace("\N{MINUS SIGN}".encode(), b"  -")
+    return Text(np.frombuffer(raw, np.uint8), text.offsets - text.offsets[0])
+
+
 def _parse(text: Text, missing: Sequence[str]) -> tuple[Array, Array | bool]:
     try:
         cast(text[:8], "float64", text[:8].empty)  # failing on a whole block is slow
         return np.where(text.empty, np.nan, cast(text, "float64", text.empty)), False
     except ValueError:
-        text = trimmed(text)
+        text = trimmed(_with_plain_minus(text))
     text = Text(np.where(text.data == ord(","), ord("."), text.data), text.offsets)
     other = ~matching(text, _NUMBER)
     values = np.where(other, np.nan, cast(text, "float64", other))

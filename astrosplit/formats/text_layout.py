@@ -19,7 +19,11 @@ BLANKS = b" \t"
 _LINES_JUDGED = 60
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?\d+[ :]\d+[ :][\d.]+", re.I)
-_UNIT = re.compile(r"[\[(].*[\])]|units?|deg(rees?)?|rad(ians?)?|arcsec|mas|mag|d|days?", re.I)
+_UNIT = re.compile(
+    r"[\[(].*[\])]|units?|deg(rees?)?|rad(ians?)?"
+    r"|(arcsec|mas)(/yr)?|km/s|mag|days?|yr|[dsK]|[mun]?Jy",
+    re.I,
+)
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+(e[+-]?\d+)?", re.I)
 _IPAC_ROWS = re.compile(rb"(?im)^(\\RowsRetri?ei?ved\s*=\s*)\d+")
 _NAME_WITH_UNIT = re.compile(r".+?\s*[\[(](.+)[\])]")
@@ -184,7 +188,7 @@ def _holds_numbers(cells: list[str]) -> bool:
 
 def _units(below: list[list[str]]) -> tuple[list[str], int]:
     """The units under the header, and how many lines of units and dashes there are."""
-    ruled = [all(set(cell) == {"-"} for cell in cells) and len(cells) > 1 for cells in below]
+    ruled = [set("".join(cells)) == {"-"} and len(cells) > 1 for cells in below]
     if ruled[:1] == [True]:
         return [], 1
     if ruled == [False, True]:

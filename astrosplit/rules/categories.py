@@ -104,6 +104,14 @@ class Holdout:
             for name, position in zip(names, positions, strict=True):
                 if not (data.continues or (own & (keys.positions == position)).any()):
                     raise _unknown(keys, name)
+            stray = np.isin(keys.positions, md5_positions(Text.of(f"{t}." for t in texts)))
+            if (stray := stray & ~own).any():
+                raise DataError(
+                    f"{self.column!r} also holds {keys.label(int(stray.argmax()))!r}, which would "
+                    "not be held out.",
+                    "Name it too, or mend its spelling.",
+                    rows=np.flatnonzero(stray),
+                )
             codes[own] = side
         codes[keys.missing] = NO_KEY
         return Verdict(self.description, codes, self.has_validation, _grouping(keys))

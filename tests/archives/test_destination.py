@@ -44,7 +44,7 @@ def test_a_quote_before_a_slash_survives_in_fits(ask):
     assert unescaped(fits.getval(ask("tap", query).out, "QUERY", 1)) == query
 
 
-@pytest.mark.parametrize("suffix", ["fits", "parquet"])
+@pytest.mark.parametrize("suffix", ["fits", "parquet", "vot", "ecsv", "h5"])
 def test_split_finds_the_saved_positions_by_their_ucds(ask, split, suffix):
     run = split(ask("tap", QUERY, out=f"stars.{suffix}").out, "--radius", "1arcsec")
     assert sum(side["groups"] for side in run.report["sides"].values()) == len(IDS)

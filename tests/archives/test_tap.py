@@ -45,10 +45,10 @@ def test_unsound_results(server, ask, body, phrase):
     assert ask("tap", QUERY).refused(phrase)
 
 
-def test_shortened_text_gets_a_warning(server, ask):
+def test_text_beyond_its_stated_width_is_kept(server, ask):
     narrow = table_xml([["NGC 224"]], {"name": 'datatype="char" arraysize="3"'})
     server.faults["sync"] = [reply(document(narrow))]
-    assert "stated width" in ask("tap", QUERY).stderr
+    assert "NGC 224" in ask("tap", QUERY, out="a.csv").out.read_text()
 
 
 @pytest.mark.parametrize(

@@ -170,3 +170,20 @@ def test_a_space_that_would_make_another_key_is_refused(space):
     with pytest.raises(asp.DataError, match="invisible space") as caught:
         asp.assign(["M 31", "\u03b1 Cen \u00e0\u2020", f"M{space}31"])
     assert list(caught.value.rows) == [2]
+
+
+@pytest.mark.parametrize(
+    "second", ["Bode\N{COMBINING ACUTE ACCENT}", "\N{FULLWIDTH LATIN CAPITAL LETTER B}odé"]
+)
+def test_two_spellings_of_one_id_are_refused(second):
+    others = list("abcdefghijklmnop")
+    assert len(asp.split({"id": [second, *others]}, asp.Sources("id")).labels) == 17
+    with pytest.raises(asp.DataError, match="two ways: row 1"):
+        asp.split({"id": ["Bodé", second, *others]}, asp.Sources("id"))
+
+
+def test_a_held_out_name_with_a_full_stop_is_not_left_in_train():
+    table = {"camera": ["ACS", "ACS.", "STIS"]}
+    with pytest.raises(asp.DataError, match=r"also holds 'ACS\.'"):
+        asp.split(table, asp.Holdout("camera", test="ACS"))
+    assert len(asp.split(table, asp.Holdout("camera", test=["ACS", "ACS."])).test["camera"]) == 2

@@ -63,6 +63,8 @@ def test_records_are_those_of_the_csv_module_and_come_out_as_bytes(
         pytest.param("sep=;\n" + CLEAN.replace(",", ";"), id="separator line"),
         pytest.param("ID ,RA (deg),Dec [deg],Note\n" + BODY, id="names with units"),
         pytest.param("id,ra,dec,note\n,deg,deg,\n" + BODY, id="units row"),
+        pytest.param("id,ra,dec,note\n-,,-,-\n" + BODY, id="units row of dashes"),
+        pytest.param(CLEAN.replace("-", "\N{MINUS SIGN}"), id="typographic minus"),
         pytest.param("id,ra,dec,note\n,deg,deg,\n--,--,--,--\n" + BODY, id="dashes row"),
     ],
 )
