@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from typer.testing import CliRunner
 
 from astrosplit.cli import app
 

@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-import typer
 from rich.console import Console
 
 from astrosplit import progress
@@ -37,7 +36,7 @@ def session(quiet: bool) -> Iterator[None]:
             literal("error: ", "bold red").append(literal(_explain(error), "not bold default")),
             soft_wrap=True,
         )
-        raise typer.Exit(REFUSED) from error
+        sys.exit(REFUSED)
 
 
 def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bool) -> NoReturn:
@@ -57,7 +56,7 @@ def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bo
     if failing:
         names = listing(f"{dependency.name} is {dependency.status}" for dependency in failing)
         console.print(literal(f"Failed, as asked: {names}.", "bold red"), soft_wrap=True)
-    raise typer.Exit(LEAKED if report.leaked or failing else 0)
+    sys.exit(LEAKED if report.leaked or failing else 0)
 
 
 def say(content: str | dict[str, Any]) -> None:

@@ -1,88 +1,102 @@
 """`astrosplit ledger`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Option
+import click
 
-from astrosplit.cli import options as flag
+from astrosplit.cli import options
+from astrosplit.cli.declaring import Argument, command, switch, value, values
 
-app = typer.Typer(no_args_is_help=True, help="Record what the test was used for.")
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="Its name.")]
-Side = Annotated[str, Option("--on", help="train, validation or test.")]
+_MODEL = Argument("model", "MODEL", "Its name.")
+_SIDES = "train, validation or test."
 
 
-@contextmanager
-def _recording(folder: Path) -> Iterator[Any]:
-    """The folder's ledger. Afterwards, the new entry is printed."""
+def _record(folder: Path, event: str, *arguments: Any) -> None:
+    """Call the ledger's method of that name, and print the new entry."""
     from astrosplit.cli.console import say, session
     from astrosplit.stored import load
 
     with session(quiet=True):
         ledger = load(folder).ledger
-        yield ledger
+        getattr(ledger, event)(*arguments)
         history = ledger.show()
     say("\n".join([history.events[-1]["text"], *[history.summary] * (history.test == "spent")]))
 
 
-@app.command()
+@command(
+    options.FOLDER,
+    panels={
+        "Options": [
+            value("--observable", "TEXT", "What is predicted.", required=True),
+            value("--loss", "NAME", "mse, sse, rmse, mae, max, or your own name.", default="mse"),
+            value("--tolerance", "NUMBER", "The greatest acceptable loss.", type=float),
+            value("--uncertainty", "TEXT", "That of the targets."),
+            value("--domain", "TEXT", "What development covers, as u=0:2."),
+        ]
+    },
+)
 def declare(
-    folder: Folder,
-    observable: Annotated[str, Option(help="What is predicted.")],
-    loss: Annotated[str, Option(help="mse, sse, rmse, mae, max, or your own name.")] = "mse",
-    tolerance: Annotated[float | None, Option(help="The greatest acceptable loss.")] = None,
-    uncertainty: Annotated[str | None, Option(help="That of the targets.")] = None,
-    domain: Annotated[str | None, Option(help="What development covers, as u=0:2.")] = None,
+    folder: Path, observable: str, loss: str, tolerance: float, uncertainty: str, domain: str
 ) -> None:
     """Say beforehand what will count as success."""
-    with _recording(folder) as ledger:
-        ledger.declare(observable, loss, tolerance, uncertainty, domain)
+    _record(folder, "declare", observable, loss, tolerance, uncertainty, domain)
 
 
-@app.command()
-def fit(
-    folder: Folder,
-    model: Model,
-    used: Annotated[list[str], Option(help="The sides that it saw, as train,validation.")],
-    version: Annotated[str | None, Option(help="Its version.")] = None,
-    preprocessing: Annotated[bool, Option("--preprocessing", help="It is such a step.")] = False,
-) -> None:
+@command(
+    options.FOLDER,
+    _MODEL,
+    panels={
+        "Options": [
+            values("--used", "SIDES", "The sides that it saw, as train,validation.", required=True),
+            value("--version", "TEXT", "Its version."),
+            switch("--preprocessing", "It is such a step."),
+        ]
+    },
+)
+def fit(folder: Path, model: str, used: list[str], version: str, preprocessing: bool) -> None:
     """Record a fit."""
-    with _recording(folder) as ledger:
-        ledger.fit(model, ",".join(used), version, preprocessing)
+    _record(folder, "fit", model, ",".join(used), version, preprocessing)
 
 
-@app.command()
-def evaluate(
-    folder: Folder,
-    model: Model,
-    on: Side,
-    predictions: Annotated[Path, Option(help="A table of target and prediction.")],
-) -> None:
+@command(
+    options.FOLDER,
+    _MODEL,
+    panels={
+        "Options": [
+            value("--on", "SIDE", _SIDES, required=True),
+            value(
+                "--predictions",
+                "FILE",
+                "A table of target and prediction.",
+                type=Path,
+                required=True,
+            ),
+        ]
+    },
+)
+def evaluate(folder: Path, model: str, on: str, predictions: Path) -> None:
     """Record a score."""
-    with _recording(folder) as ledger:
-        ledger.evaluate(model, on, predictions)
+    _record(folder, "evaluate", model, on, predictions)
 
 
-@app.command()
-def select(
-    folder: Folder,
-    among: Annotated[str, Option(help="The models, as A,B.")],
-    on: Side = "validation",
-) -> None:
+@command(
+    options.FOLDER,
+    panels={
+        "Options": [
+            value("--among", "A,B", "The models.", required=True),
+            value("--on", "SIDE", _SIDES, default="validation", show_default=True),
+        ]
+    },
+)
+def select(folder: Path, among: str, on: str) -> None:
     """Choose the model with the lowest loss."""
-    with _recording(folder) as ledger:
-        ledger.select(among, on)
+    _record(folder, "select", among, on)
 
 
-@app.command()
-def show(folder: Folder, as_json: bool = flag.JSON) -> None:
+@command(options.FOLDER, panels={"Options": [options.JSON]})
+def show(folder: Path, as_json: bool) -> None:
     """Show the whole history, and the state of the test."""
     from astrosplit.cli.console import say, session
     from astrosplit.stored import load
@@ -91,3 +105,8 @@ def show(folder: Folder, as_json: bool = flag.JSON) -> None:
         history = load(folder).ledger.show()
     lines = [f"{event['time']}  {event['text']}" for event in history.events]
     say(asdict(history) if as_json else "\n".join([*lines, history.summary, *history.notes]))
+
+
+ledger = click.Group(
+    "ledger", [declare, fit, evaluate, select, show], help="Record what the test was used for."
+)

@@ -20,8 +20,13 @@ _CUT_FLAGS = ("validation_from", "gap", "time_end")
 
 
 def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: v for name, v in flags.items() if v not in (None, (), []) and v is not False}
-    return given | {"motion": False} if given.pop("no_motion", False) else given
+    """Those that were given, as keywords of the Python functions."""
+    given = {name: v for name, v in flags.items() if v not in (None, ()) and v is not False}
+    if "per_file" in given and "per_row" in given:
+        raise RequestError("--per-file and --per-row contradict each other.", "Give one.")
+    for flag, keyword in (("no_motion", "motion"), ("per_row", "per_file")):
+        given |= {keyword: False} if given.pop(flag, False) else {}
+    return given
 
 
 def recipe_from(flags: Mapping[str, Any]) -> Recipe:
@@ -55,15 +60,7 @@ def recipe_from(flags: Mapping[str, Any]) -> Recipe:
         )
     report = Inspection(**take(*(f.name for f in fields(Inspection) if f.name not in used)))
     own = take(*(field.name for field in fields(Recipe)))
-    own["per_file"] = reading_of(flags)
     return Recipe(tuple(rules), **own, report=report)
-
-
-def reading_of(flags: Mapping[str, Any]) -> bool | None:
-    """Whether each file is one row; None leaves it to the files."""
-    if flags["per_file"] and flags["per_row"]:
-        raise RequestError("--per-file and --per-row contradict each other.", "Give one.")
-    return True if flags["per_file"] else False if flags["per_row"] else None
 
 
 def _holdouts(tests: list[str], validations: list[str]) -> list[Holdout]:

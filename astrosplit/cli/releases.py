@@ -1,17 +1,18 @@
 """`astrosplit diff` and `astrosplit explain`."""
 
+import sys
 from pathlib import Path
 
-import typer
-
-from astrosplit.cli import options as flag
-
-_OLD = typer.Argument(metavar="OLD", help="An output folder.")
-_NEW = typer.Argument(metavar="NEW", help="The folder to compare with it.")
-_WHAT = typer.Argument(metavar="ID-OR-POSITION", help="An id, or RA and Dec, as 150.1 +2.2.")
+from astrosplit.cli import options
+from astrosplit.cli.declaring import Argument, command
 
 
-def diff(old: Path = _OLD, new: Path = _NEW, as_json: bool = flag.JSON) -> None:
+@command(
+    Argument("old", "OLD", "An output folder.", type=Path),
+    Argument("new", "NEW", "The folder to compare with it.", type=Path),
+    panels={"Output": [options.JSON]},
+)
+def diff(old: Path, new: Path, as_json: bool) -> None:
     """Compare two splits. Exits 1 if a source changed side."""
     from astrosplit import diffing
     from astrosplit.cli.console import LEAKED, say, session
@@ -19,10 +20,17 @@ def diff(old: Path = _OLD, new: Path = _NEW, as_json: bool = flag.JSON) -> None:
     with session(quiet=False):
         found = diffing.diff(old, new)
     say(found.to_dict() if as_json else repr(found))
-    raise typer.Exit(LEAKED if found.changed else 0)
+    sys.exit(LEAKED if found.changed else 0)
 
 
-def explain(folder: Path = flag.FOLDER, what: list[str] = _WHAT, as_json: bool = flag.JSON) -> None:
+@command(
+    options.FOLDER,
+    Argument(
+        "what", "ID-OR-POSITION", "An id, or RA and Dec, as 150.1 +2.2.", nargs=-1, required=True
+    ),
+    panels={"Output": [options.JSON]},
+)
+def explain(folder: Path, what: list[str], as_json: bool) -> None:
     """Show the links and the hash that put a source on its side."""
     from astrosplit import stored
     from astrosplit.cli.console import say, session
@@ -30,3 +38,6 @@ def explain(folder: Path = flag.FOLDER, what: list[str] = _WHAT, as_json: bool =
     with session(quiet=False):
         found = stored.explain(folder, " ".join(what))
     say(found.to_dict() if as_json else repr(found))
+
+
+explain.context_settings["ignore_unknown_options"] = True  # a negative Dec is no option

@@ -1,103 +1,83 @@
 """`astrosplit split`."""
 
 from pathlib import Path
+from typing import Any
 
-import typer
+from astrosplit.cli import options
+from astrosplit.cli.declaring import Panels, command, switch, value, values
 
-from astrosplit.cli import options as flag
+_PANELS: Panels = {
+    "New sources": [
+        *options.LINKS,
+        value("--buffer", "ANGLE", "Exclude rows this near to a more held-out side."),
+        value("--cell-order", "N", "HEALPix order of a group's key: 13.", type=int),
+        switch("--by-digits", "Place ids by their last two digits."),
+        switch("--report-only", "Only count test sources seen before."),
+    ],
+    "Other times": [
+        value("--period", "LENGTH", "Hold out a night, week, month, year or 30d at a time."),
+        value("--test-from", "WHEN", "Test from this date or value on."),
+        value("--validation-from", "WHEN", "Validate from this date or value on."),
+        switch("--future", "Test on the latest share of the rows."),
+        value("--gap", "LENGTH", "Exclude this span before each cut, as 30d."),
+        value("--time-end", "COL", "Exclude rows that end after a cut."),
+    ],
+    "Other instruments and regimes": [
+        values("--instrument --separate separate", "COL", "Hold out whole values."),
+        values("--hold-out", "COL=A,B", "Test on these values."),
+        values("--validate-on", "COL=C", "Validate on these values."),
+        values("--regime", "'COL>=X'", "Test where this holds; also <=."),
+    ],
+    "Shares": [
+        value("--test", "SHARE", "Each rule's test share: 0.2."),
+        value("--validation", "SHARE", "Each rule's validation share: 0."),
+        value("--salt", "TEXT", "Gives another draw."),
+        switch("--balance", "Fill the shares in rows, in hash order."),
+        value("--stratify", "COL", "Balance within each class."),
+        value("--bins", "N|EDGES", "Bin the stratified column, as 5 or 0.5,1,2."),
+        value("--folds", "K", "Also put development rows in K folds.", type=int),
+    ],
+    "What stays shared": [
+        *options.DEPENDENCIES,
+        values("--together", "COL", "Link the rows that share this."),
+    ],
+    "Input": options.READING,
+    "Earlier releases": [
+        value("--recipe", "FILE", "Follow a recipe.toml, with no memory.", type=Path),
+        value("--previous", "DIR", "Continue this split: its sources keep their sides.", type=Path),
+        switch("--all-new", "Go on although no source is recognised."),
+        switch("--fresh-test", "Validate on the old test; test on newcomers."),
+        switch("--replace", "Start anew, and keep only the ledger."),
+    ],
+    "Output": [
+        value("--out -o", "DIR", "The folder to write.", type=Path, required=True),
+        value("--format", "NAME", "Convert to fits, votable, ecsv, ipac, hdf5, parquet or csv."),
+        value("--aligned", "HDU,...", "Other parts of a file to split row for row, or none."),
+        switch("--labels-only", "Write no rows, only their sides."),
+        switch("--copy", "Copy whole files instead of linking to them."),
+        options.NO_HTML,
+        options.QUIET,
+    ],
+}
+_EXAMPLES = [
+    "split detections.fits --radius 1arcsec --out split",
+    "split 'night_*.parquet' --id objectId --validation 0.1 --out split",
+    "split epochs.csv --id star --test-from 2023-09-13 --gap 30d --out split",
+    "split images/ --overlap --lineage masters/ --out split",
+    "split log.csv --hold-out instrument=WFC3 --out split",
+]
 
-EXAMPLES = "\n\n".join(
-    [
-        "[bold]Examples[/]",
-        "astrosplit split detections.fits --radius 1arcsec --out split",
-        "astrosplit split 'night_*.parquet' --id objectId --validation 0.1 --out split",
-        "astrosplit split epochs.csv --id star --test-from 2023-09-13 --gap 30d --out split",
-        "astrosplit split images/ --overlap --lineage masters/ --out split",
-        "astrosplit split log.csv --hold-out instrument=WFC3 --out split",
-    ]
-)
 
-
-def split(
-    context: typer.Context,
-    inputs: list[str] = flag.INPUTS,
-    id: list[str] | None = flag.ID,
-    radius: str | None = flag.RADIUS,
-    aliases: list[str] | None = flag.ALIASES,
-    epoch: str | None = flag.EPOCH,
-    no_motion: bool = flag.NO_MOTION,
-    overlap: bool = flag.OVERLAP,
-    buffer: str | None = flag.BUFFER,
-    cell_order: int | None = flag.CELL_ORDER,
-    trust_id: bool = flag.TRUST_ID,
-    by_digits: bool = flag.BY_DIGITS,
-    report_only: bool = flag.REPORT_ONLY,
-    period: str | None = flag.PERIOD,
-    test_from: str | None = flag.TEST_FROM,
-    validation_from: str | None = flag.VALIDATION_FROM,
-    future: bool = flag.FUTURE,
-    gap: str | None = flag.GAP,
-    time_end: str | None = flag.TIME_END,
-    separate: list[str] | None = flag.SEPARATE,
-    hold_out: list[str] | None = flag.HOLD_OUT,
-    validate_on: list[str] | None = flag.VALIDATE_ON,
-    regime: list[str] | None = flag.REGIME,
-    test: str | None = flag.TEST,
-    validation: str | None = flag.VALIDATION,
-    salt: str | None = flag.SALT,
-    balance: bool = flag.BALANCE,
-    stratify: str | None = flag.STRATIFY,
-    bins: str | None = flag.BINS,
-    folds: int | None = flag.FOLDS,
-    shared: list[str] | None = flag.SHARED,
-    lineage: list[str] | None = flag.LINEAGE,
-    obs_id: str | None = flag.OBS_ID,
-    calibrations: list[str] | None = flag.CALIBRATIONS,
-    purge: list[str] | None = flag.PURGE,
-    together: list[str] | None = flag.TOGETHER,
-    fail_on: list[str] | None = flag.FAIL_ON,
-    cover: list[str] | None = flag.COVER,
-    classes: str | None = flag.CLASSES,
-    ra: str | None = flag.RA,
-    dec: str | None = flag.DEC,
-    angle_unit: str | None = flag.ANGLE_UNIT,
-    frame: str | None = flag.FRAME,
-    time: str | None = flag.TIME,
-    time_format: str | None = flag.TIME_FORMAT,
-    time_scale: str | None = flag.TIME_SCALE,
-    longitude: str | None = flag.LONGITUDE,
-    missing: list[str] | None = flag.MISSING,
-    hdu: str | None = flag.HDU,
-    per_file: bool = flag.PER_FILE,
-    per_row: bool = flag.PER_ROW,
-    recipe: Path | None = flag.RECIPE,
-    previous: Path | None = flag.PREVIOUS,
-    all_new: bool = flag.ALL_NEW,
-    fresh_test: bool = flag.FRESH_TEST,
-    replace: bool = flag.REPLACE,
-    out: Path = flag.OUT,
-    format: str | None = flag.FORMAT,
-    aligned: str | None = flag.ALIGNED,
-    labels_only: bool = flag.LABELS_ONLY,
-    copy: bool = flag.COPY,
-    no_html: bool = flag.NO_HTML,
-    quiet: bool = flag.QUIET,
-) -> None:
+@command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
+def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None:
     """Split tables or images into train, validation and test. Several rules are crossed."""
     from astrosplit.api import Earlier, split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
 
     with session(quiet):
-        statuses, given = check_statuses(fail_on), recipe_from(context.params)
-        writing = {
-            "labels_only": labels_only,
-            "aligned": aligned,
-            "copy": copy,
-            "format": format,
-            "html": not no_html,
-        }
-        report = split_into(
-            out, inputs, given, Earlier(recipe, previous, all_new, fresh_test, replace), **writing
-        )
+        statuses, given = check_statuses(flags["fail_on"]), recipe_from(flags)
+        earlier = Earlier(*(flags[name] for name in Earlier._fields))
+        writing = {name: flags[name] for name in ("labels_only", "aligned", "copy", "format")}
+        report = split_into(out, list(inputs), given, earlier, html=not flags["no_html"], **writing)
     conclude(report, out, statuses, quiet)

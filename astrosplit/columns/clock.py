@@ -175,17 +175,21 @@ def header_clock(lookup: Callable[[str], Any], step: float | None) -> Clock | No
 
 
 def _days_ahead_of_utc(mjd: Array, scale: str) -> Array:
-    """Worked out once for each day, from astropy's own leap seconds: nothing is downloaded."""
-    from astropy.time import Time
-    from astropy.utils import iers
+    """Worked out once for each day, from ERFA's own leap seconds: nothing is downloaded."""
+    import erfa
 
     known = np.isfinite(mjd)
     if not known.any():
         return np.zeros(len(mjd))
     days = np.where(known, mjd, mjd[known.argmax()]).clip(15_020, 124_593).astype(np.int32)
-    midnights = np.arange(days.min(), days.max() + 1.0)  # between 1900 and 2200
-    with warnings.catch_warnings(), iers.conf.set_temp("auto_download", False):
+    midnights = JD_OF_MJD_0 + np.arange(days.min(), days.max() + 1.0)  # between 1900 and 2200
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # years with no leap-second table
-        utc = Time(midnights, format="mjd", scale="utc")
-        other = getattr(utc, scale)
-    return ((other.jd1 - utc.jd1) + (other.jd2 - utc.jd2))[days - days.min()]
+        other = erfa.utctai(midnights, 0.0)
+    if scale != "tai":
+        other = erfa.taitt(*other)
+    if scale in ("tdb", "tcb"):
+        other = erfa.tttdb(*other, erfa.dtdb(*other, 0.0, 0.0, 0.0, 0.0))  # at the Earth's centre
+    if scale in ("tcb", "tcg"):
+        other = erfa.tdbtcb(*other) if scale == "tcb" else erfa.tttcg(*other)
+    return ((other[0] - midnights) + other[1])[days - days.min()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel
 
-_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}(T|$)")
-_MONTH_NAME = re.compile(
-    r"(\d\d?[- ][a-z]{3,9}\.?,?[- ]\d{4}|[a-z]{3,9}\.? \d\d?,? \d{4}|\d{4}[- ][a-z]{3,9}[- ]\d\d?)",
-    re.IGNORECASE,
+_YEAR_FIRST = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}(T|$))"
+_WORD = "[A-Za-z]{3,9}"
+_MONTH_NAME = (
+    rf"(\d\d?[- ]{_WORD}\.?,?[- ]\d{{4}}|{_WORD}\.? \d\d?,? \d{{4}}|\d{{4}}[- ]{_WORD}[- ]\d\d?)"
 )
-_DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")  # no country writes month.day.year
+_DAY_FIRST = r"(\d\d?)\.(\d\d?)\.(\d{4})"  # no country writes month.day.year
 
 
 def mjd_of_datetimes(values: Array) -> Array:
@@ -67,28 +67,37 @@ def _strict_iso(text: Text) -> Array | None:
     return None
 
 
+def _by_pattern(cells: Any, pattern: str) -> Array:
+    import pandas as pd
+
+    instants = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)
+    return mjd_of_datetimes(instants.dt.tz_localize(None).to_numpy())
+
+
 def _other_spellings(text: Text, pattern: str | None) -> Array:
     import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
 
     codes, distinct = pd.factorize(to_arrow(text).to_pandas())
     cells = pd.Series(distinct, dtype=str)
     if pattern is not None:
-        instants = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)
-        return mjd_of_datetimes(instants.dt.tz_localize(None).to_numpy())[codes]
+        return _by_pattern(cells, pattern)[codes]
 
     # pandas knows neither a leap second, which stays in its day, nor the hour 24.
     leap, midnight = r"(\d\d:\d\d):60(?:\.\d*)?", r"([T ])24(:00(?::00(?:\.0*)?)?)"
     late = np.where(cells.str.count(leap), 0.999 * SECOND, cells.str.count(midnight))
     for old, new in [
         (leap, r"\1:59"),
-        (midnight, r"\g<1>00\2"),
+        (midnight, r"T00\2"),
         (r" ?UTC?$", ""),
-        (f"^{_DAY_FIRST.pattern}", r"\3-\2-\1"),
+        (f"^{_DAY_FIRST}", r"\3-\2-\1"),
     ]:
-        cells = cells.str.replace(re.compile(old), new, regex=True)
+        cells = cells.str.replace(old, new, regex=True)
     mjd = np.full(len(cells), np.nan)
-    for spelling, style in ((_YEAR_FIRST, "ISO8601"), (_MONTH_NAME, "mixed")):
-        own = np.array([spelling.match(cell) is not None for cell in cells], bool)
-        instants = pd.to_datetime(cells[own], format=style, errors="coerce", utc=True)
-        mjd[own] = mjd_of_datetimes(instants.dt.tz_localize(None).to_numpy())
+    year_first, named = (cells.str.match(own).to_numpy() for own in (_YEAR_FIRST, _MONTH_NAME))
+    # Reading each cell in its own way is slow, so the way of the first is tried on all.
+    usual = guess_datetime_format(cells[named].iloc[0]) if named.any() else None
+    for spelt, style in ((year_first, "ISO8601"), (named, usual), (named, "mixed")):
+        if style and (own := spelt & np.isnan(mjd)).any():
+            mjd[own] = _by_pattern(cells[own], style)
     return (mjd + late)[codes]

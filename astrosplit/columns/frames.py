@@ -14,6 +14,7 @@ from astrosplit.kernels.threads import blocks, in_parallel
 
 # FK5 at J2000 is within 0.03 arcseconds of the ICRS, and archives use the two names alike.
 _AS_ICRS = re.compile(r"icrs.*|fk5( J?2000(\.0*)?)?")
+_B1950 = re.compile(r"fk4( B?1950(\.0*)?)?")
 _SHORT_NAMES = {"j2000": "icrs", "b1950": "fk4 B1950", "ecliptic": "barycentricmeanecliptic"}
 
 
@@ -38,20 +39,24 @@ def to_icrs(lon: Array, lat: Array, frame: str) -> tuple[Array, Array]:
     def convert(block: slice) -> None:
         known = ~np.isnan(lat[block])
         own = np.radians(lon[block][known]), np.radians(lat[block][known])
-        found = _from_galactic(*own) if frame.startswith(GALACTIC) else _by_astropy(*own, frame)
+        found = _converted(*own, frame)
         ra[block][known], dec[block][known] = np.degrees(found)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of an equinox before leap seconds
-        in_parallel(convert, blocks(len(lon), None if frame.startswith(GALACTIC) else 2**20))
+        in_parallel(convert, blocks(len(lon)))
     return ra, dec
 
 
-def _from_galactic(lon: Array, lat: Array) -> tuple[Array, Array]:
-    """By the definition that Hipparcos and Gaia use."""
+def _converted(lon: Array, lat: Array, frame: str) -> tuple[Array, Array]:
+    """In radians. ERFA has the usual frames, and its Galactic is that of Hipparcos and Gaia."""
     import erfa
 
-    return erfa.g2icrs(lon, lat)
+    if frame.startswith(GALACTIC):
+        return erfa.g2icrs(lon, lat)
+    if _B1950.fullmatch(frame):
+        return erfa.fk5hz(*erfa.fk45z(lon, lat, 1950.0), erfa.DJ00, 0.0)
+    return _by_astropy(lon, lat, frame)
 
 
 def _by_astropy(lon: Array, lat: Array, frame: str) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@ import socket
 import threading
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from astrosplit.archives import transport
 from astrosplit.cli import app

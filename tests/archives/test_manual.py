@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import astrosplit
 from astrosplit.cli import app
