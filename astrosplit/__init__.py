@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from astrosplit.rules.sources import Sources
     from astrosplit.stored import StoredSplit, explain, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
 _HOMES = {

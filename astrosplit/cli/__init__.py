@@ -37,3 +37,8 @@ def main() -> None:
         app(prog_name="astrosplit")
     finally:
         gc.freeze()
+
+
+# CPython maps and unmaps a page of its call stack whenever a call crosses that page's end, which
+# deep imports did 16,000 times. A frame this large gets a page with room for all calls under it.
+main.__code__ = main.__code__.replace(co_stacksize=2**16)
