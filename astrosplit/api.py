@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,31 +15,20 @@ from astrosplit.columns.keys import read_keys
 from astrosplit.cross_validation import Folds, make_folds
 from astrosplit.errors import AstrosplitWarning, RequestError
 from astrosplit.formats.inputs import expand, names_several
-from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import Inspection, as_tuple
 from astrosplit.result import Split, as_labels
 from astrosplit.rules.cut import as_text, time_cut
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.recipe import Recipe, Rule
-from astrosplit.rules.sides import sides_of
+from astrosplit.rules.sides import SIDES, sides_of
 from astrosplit.rules.sources import Sources
-from astrosplit.splitting import assign_sides
+from astrosplit.running import Earlier, Means, means_for, run_audit, run_split
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
 
 Names = str | Sequence[str]
 PathLike = str | os.PathLike[str]
-
-
-class Earlier(NamedTuple):
-    """What a run takes from earlier ones. See `split`."""
-
-    recipe: Path | None
-    previous: Path | None
-    all_new: bool
-    fresh_test: bool
-    replace: bool
 
 
 def split(
@@ -63,6 +52,7 @@ def split(
     all_new: bool = False,
     fresh_test: bool = False,
     replace: bool = False,
+    scheduler: Any = None,
     **report: Any,
 ) -> Split:
     """Give each row the side that all rules allow.
@@ -70,8 +60,8 @@ def split(
     Parameters
     ----------
     table
-        A path or pattern, an astropy Table, a pandas, Arrow or Polars frame, a structured array,
-        a dict of arrays, or a list of these, which are split as one.
+        A path or pattern, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured
+        array, a dict of arrays, or a list of these, which are split as one.
     *rules
         `Sources`, `Periods`, `Categories`, `Holdout` and `Cut`.
     test, validation
@@ -104,6 +94,8 @@ def split(
         Turn the old test into validation, and draw a new one from groups never seen before.
     replace
         Ignore the recipe and memory of `previous`, and take over only its ledger.
+    scheduler
+        Work in partitions on Dask: `"local"`, a scheduler's address, or a `Client`.
     **report
         What else the report examines. `shared`: columns or composites that are dependencies.
         `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
@@ -125,23 +117,25 @@ def split(
         purge, together, hdu, per_file, Inspection.of(report),
     )  # fmt: skip
     earlier = Earlier(_path(recipe), _path(previous), all_new, fresh_test, replace)
-    result, notes = _run(expand(table), given, earlier, several=names_several(table))
-    _warn(notes)
-    return result
+    run, succession = run_split(expand(table), given, earlier, Means(scheduler))
+    _warn(run.notes.warnings)
+    return Split(run, succession, names_several(table))
 
 
 def split_into(
-    out: Path, inputs: list[str], given: Recipe, earlier: Earlier, **options: Any
+    out: Path, inputs: list[str], given: Recipe, earlier: Earlier, scheduler: Any, **options: Any
 ) -> Report:
     """Split and write. A second run into `out` continues the split that is there."""
+    from astrosplit.store.side_files import WriteOptions
     from astrosplit.store.succession import predecessor
-    from astrosplit.store.writing import check_output
+    from astrosplit.store.writing import check_output, write_split
 
-    files = expand(inputs)
+    files, writing = expand(inputs), WriteOptions(replace=earlier.replace, **options)
     check_output(out, files)
     earlier = earlier._replace(previous=predecessor(out, earlier.previous))
-    result, _ = _run(files, given, earlier, eager=True)
-    return result.write(out, replace=earlier.replace, **options)
+    with means_for(scheduler, out) as means:
+        run, succession = run_split(files, given, earlier, means, eager=True)
+        return write_split(run, succession, out, writing)
 
 
 def audit(
@@ -170,6 +164,7 @@ def audit(
     per_file: bool | None = None,
     out: PathLike | None = None,
     html: bool = True,
+    scheduler: Any = None,
     **report: Any,
 ) -> Report:
     """Report on a split that anything made. `report.leaked` says whether it leaks.
@@ -186,11 +181,8 @@ def audit(
     'Leak: 1 test row has the source of a development row.'
     """
     from astrosplit.auditing.commands import shortest_inputs
-    from astrosplit.auditing.examination import examine_assignment
-    from astrosplit.auditing.external import DEFAULT_RADIUS, audited, read_sides
-    from astrosplit.auditing.leaks import find_leaks
+    from astrosplit.auditing.external import DEFAULT_RADIUS, Audited
     from astrosplit.auditing.remedies import Invocation
-    from astrosplit.report.build import build_report
     from astrosplit.store.side_files import WriteOptions
     from astrosplit.store.writing import write_audit
 
@@ -227,18 +219,17 @@ def audit(
     recipe = Recipe(
         tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
     )
-    data = recipe.read(items, split_column, eager=True)
-    assignment = audited(data, recipe, read_sides(data, by_side, split_column, sides or {}), nearby)
-
     flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
     flags += [("split_column", [split_column] if split_column else [])]
     flags += [("side", [f"{s}={v}" for s, own in (sides or {}).items() for v in as_tuple(own)])]
     inputs = shortest_inputs(items)
     invocation = Invocation(inputs, str(out or "audit"), (), (inputs if by_column else [], flags))
-    offending = find_leaks(assignment, [split_column] if split_column else [])
-    made = build_report(assignment, examine_assignment(assignment, invocation), offending)
-    if out is not None:
-        write_audit(assignment, made, Path(out).expanduser(), WriteOptions(html=html))
+    of_inputs = [SIDES.index(side) for side, own in by_side.items() for _ in own]
+    with means_for(scheduler, _path(out)) as means:
+        run = run_audit(items, recipe, Audited(of_inputs, split_column, sides or {}, nearby), means)
+        made = run.report(run.examine(invocation))
+        if out is not None:
+            write_audit(run, made, Path(out).expanduser(), WriteOptions(html=html))
     return made
 
 
@@ -316,37 +307,3 @@ def _warn(messages: Sequence[str]) -> None:
 
 def _path(given: PathLike | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
-
-
-def _run(
-    items: list[Any], recipe: Recipe, earlier: Earlier, *, several: bool = True, eager: bool = False
-) -> tuple[Split, list[str]]:
-    """The split, and its warnings. `eager` reads the report's columns in the same pass."""
-    digest = succession = None
-    if earlier.recipe is not None:
-        from astrosplit.store.recipe_file import read_recipe
-
-        recorded, digest = read_recipe(earlier.recipe, to_repeat=True)
-        recipe = recipe.within(recorded, earlier.recipe)
-    if earlier.fresh_test and (earlier.previous is None or earlier.replace):
-        raise RequestError(
-            "A fresh test follows an earlier split.",
-            ("Name it, without --replace", "--previous DIR"),
-        )
-    if earlier.previous is not None:
-        from astrosplit.store.succession import conclude, follow, start_anew
-
-        if earlier.replace:
-            succession = start_anew(earlier.previous)
-        else:
-            recipe, succession = follow(earlier.previous, recipe, fresh_test=earlier.fresh_test)
-    recipe = recipe.completed()
-    data = recipe.read(items, eager=eager)
-    memory = succession.memory if succession else None
-    assignment = assign_sides(data, recipe, Dependencies(data, recipe.inspection), memory)
-    if succession is not None:
-        succession = conclude(assignment, succession, all_new=earlier.all_new)
-    if digest is not None:
-        same = "is the one" if digest == assignment.digest else "differs from the one"
-        data.notes.findings.append(f"This assignment {same} that the recipe records.")
-    return Split(assignment, succession, several), data.notes.warnings

@@ -104,7 +104,9 @@ def make_folds(data: Dataset, recipe: Recipe, window: str | None) -> Folds:
         if isinstance(rule, Holdout):
             development &= rule.decide(data).codes < TEST
         elif isinstance(rule, Cut) and (rule.future or rule.test_from is not None):
-            final = replace(rule, validation_from=None).resolved(timelines[rule], recipe.shares)
+            final = replace(rule, validation_from=None).resolved(
+                timelines[rule].edges_before, recipe.shares
+            )
             development &= final.decide(data, timelines[rule]).codes < TEST
     values = [
         np.count_nonzero(histogram(grouping.labels[development], grouping.count))
@@ -121,7 +123,7 @@ def make_folds(data: Dataset, recipe: Recipe, window: str | None) -> Folds:
             balance = recipe.balances(rule)
             numbers = fold_numbers(groupings[rule], k, balance, classes, data.notes, development)
             check_ids(rule, data, groupings[rule], numbers)
-            _check_filled(numbers[development], k, groupings[rule])
+            _check_groups_fill(numbers[development], k, groupings[rule])
             fold_rules.append(partial(_one_against_the_rest, numbers))
     folds = Folds(data.rows, k, fold_rules, np.flatnonzero(~development), buffer_grid(data, recipe))
     if len(rules) > 1 or timelines or recipe.buffer_deg:
@@ -150,14 +152,22 @@ def development_folds(assignment: Assignment) -> Array | None:
         for edge in timeline.edges_near([i / k for i in range(1, k)], development):
             numbers += ~timeline.before(edge)
     else:
-        first = next((rule for rule in recipe.rules if not isinstance(rule, Cut)), None)
-        balance = bool(recipe.balance) or not isinstance(recipe.sources or first, Sources | Periods)
+        balance = folds_are_balanced(recipe)
         numbers = fold_numbers(grouping, k, balance, assignment.classes, data.notes, development)
-        _check_filled(numbers[development], k, grouping)
+        _check_groups_fill(numbers[development], k, grouping)
         noun = f"{grouping.noun}s"
-    others = " They follow no other rule; asp.folds crosses them all." * (len(recipe.rules) > 1)
-    data.notes.findings.append(f"The {k} folds keep {noun} whole.{others}")
+    data.notes.findings.append(describe_folds(recipe, noun))
     return np.where(development, numbers, np.int32(-1))
+
+
+def folds_are_balanced(recipe: Recipe) -> bool:
+    first = recipe.sources or next((r for r in recipe.rules if not isinstance(r, Cut)), None)
+    return bool(recipe.balance or recipe.stratify) or not isinstance(first, Sources | Periods)
+
+
+def describe_folds(recipe: Recipe, groups: str) -> str:
+    others = " They follow no other rule; asp.folds crosses them all." * (len(recipe.rules) > 1)
+    return f"The {recipe.folds} folds keep {groups} whole.{others}"
 
 
 def _one_against_the_rest(numbers: Array, fold: int) -> Array:
@@ -183,11 +193,15 @@ def _time_windows(
     return codes_in
 
 
-def _check_filled(numbers: Array, k: int, grouping: Grouping) -> None:
-    if empty := np.count_nonzero(histogram(numbers, k) == 0):
+def _check_groups_fill(numbers: Array, k: int, grouping: Grouping) -> None:
+    check_filled(histogram(numbers, k), counted(grouping.count, grouping.noun))
+
+
+def check_filled(rows: Array, groups: str) -> None:
+    """`rows` are those of each fold, and `groups` says how many the data hold."""
+    if empty := np.count_nonzero(rows == 0):
         raise DataError(
-            f"{empty} of the {k} folds came out empty: the data hold "
-            f"{counted(grouping.count, grouping.noun)}.",
+            f"{empty} of the {len(rows)} folds came out empty: the data hold {groups}.",
             "Ask for fewer folds,",
             ("or fill them evenly", "--balance"),
         )

@@ -65,6 +65,17 @@ class RequestError(AstrosplitError):
     """An option is malformed, or contradicts another or the recipe."""
 
 
+class NeedsWholeError(RequestError):
+    """What was asked cannot be done in partitions."""
+
+    def __init__(self, asked: str, *remedies: Remedy) -> None:
+        super().__init__(
+            f"{asked} needs all rows in one process.",
+            "Leave that out, or leave out --scheduler and give files or a computed frame.",
+        )
+        self.asked = asked
+
+
 class FileError(AstrosplitError):
     """An input cannot be read."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -37,10 +36,8 @@ def remember(assignment: Assignment) -> Memory:
         )
         for name in map(str.lower, assignment.recipe.purge)
     }
-    mark = hashlib.sha256(repr((earlier.releases, assignment.digest)).encode())
-    for own in rules.values():
-        mark.update(own.keys[:: max(1, len(own.keys) // 10_000)].tobytes())
-    return Memory(rules, purges, (*earlier.releases, mark.hexdigest()[:16]))
+    releases = earlier.followed_by(assignment.digest, (own.keys for own in rules.values()))
+    return Memory(rules, purges, releases)
 
 
 def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
@@ -67,7 +64,7 @@ def _remember_rule(assignment: Assignment, placement: Placement) -> Remembered:
     components, total = recall.components
     earlier_rows = np.bincount(components[evidence.count :], recall.earlier.rows, total)
     return Remembered(
-        union(evidence, recall.earlier.evidence, recall.components),
+        union([evidence, recall.earlier.evidence], recall.components),
         np.append(sides, recall.inherited[count:]),
         recall.keys,
         np.append(rows, earlier_rows[count:].astype(rows.dtype)),

@@ -10,12 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from astrosplit.cross_validation import development_folds
 from astrosplit.errors import counted
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
-from astrosplit.rules.sides import CODES, EXCLUDED, NO_KEY, SIDES, TEST, TRAIN, VALIDATION
-from astrosplit.splitting import Assignment
+from astrosplit.rules.sides import (
+    CODES,
+    EXCLUDED,
+    NO_KEY,
+    SIDES,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    rows_on_sides,
+    sides_of,
+)
+from astrosplit.store.run import RowValues, Run
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
@@ -28,18 +36,27 @@ def as_labels(sides: Array) -> Any:
     return pd.Categorical.from_codes(sides.astype(np.int8), SIDES, validate=False)
 
 
+def _labels(values: RowValues) -> Any:
+    return as_labels(sides_of(values.outcomes))
+
+
+def _reasons(values: RowValues) -> Any:
+    import pandas as pd
+
+    codes = values.outcomes.astype(np.int8) - NO_KEY
+    return pd.Categorical.from_codes(np.maximum(codes, -1), CODES[NO_KEY:])
+
+
 class Split:
     """The side of every row. Each attribute is worked out on first use.
 
     The sides are of the type that came in. Parquet, CSV and JSON files give pandas frames, other
     files astropy Tables, several inputs a list with one table for each, and whole files paths.
+    A Dask frame gives lazy Dask frames, and lazy series for the labels, reasons, groups and folds.
     """
 
-    def __init__(
-        self, assignment: Assignment, succession: Succession | None, several: bool
-    ) -> None:
-        self._assignment, self._succession, self._several = assignment, succession, several
-        self._folds = development_folds(assignment)
+    def __init__(self, run: Run, succession: Succession | None, several: bool) -> None:
+        self._run, self._succession, self._several = run, succession, several
 
     @cached_property
     def train(self) -> Any:
@@ -60,35 +77,29 @@ class Split:
     @cached_property
     def labels(self) -> Any:
         """Each row's side, as a pandas Categorical. `np.asarray` gives the names."""
-        return as_labels(self._assignment.sides)
+        return self._run.per_row(_labels)
 
     @cached_property
     def reasons(self) -> Any:
         """Why each row was excluded, as a pandas Categorical; NaN for the others."""
-        import pandas as pd
-
-        codes = self._assignment.outcomes.astype(np.int8) - NO_KEY
-        return pd.Categorical.from_codes(np.maximum(codes, -1), CODES[NO_KEY:])
+        return self._run.per_row(_reasons)
 
     @cached_property
-    def groups(self) -> Array:
+    def groups(self) -> Any:
         """An integer for each row, equal within a source."""
-        return self._assignment.groups.copy()
+        return self._run.per_row(lambda values: values.groups().copy())
 
     @cached_property
-    def folds(self) -> Array | None:
-        """With `folds=`, each development row's fold, and -1 for the others."""
-        return None if self._folds is None else self._folds.copy()
+    def folds(self) -> Any:
+        """With `folds=`, each development row's fold, and -1 for the others; else None."""
+        return self._run.recipe.folds and self._run.per_row(lambda values: np.array(values.folds))
 
     @cached_property
     def report(self) -> Report:
         from astrosplit.auditing.commands import shortest_inputs
-        from astrosplit.auditing.examination import examine_assignment
         from astrosplit.auditing.remedies import Invocation
-        from astrosplit.report.build import build_report
 
-        invocation = Invocation(shortest_inputs(self._assignment.data.items))
-        return build_report(self._assignment, examine_assignment(self._assignment, invocation))
+        return self._run.report(self._run.examine(Invocation(shortest_inputs(self._run.items))))
 
     def write(
         self,
@@ -126,15 +137,14 @@ class Split:
 
         folder = Path(out).expanduser()
         options = WriteOptions(labels_only, aligned, copy, html, replace, format)
-        assignment, succession = take_over(self._assignment, self._succession, folder, replace)
-        return write_split(assignment, self._folds, succession, folder, options)
+        run, succession = take_over(self._run, self._succession, folder, replace)
+        return write_split(run, succession, folder, options)
 
     def __repr__(self) -> str:
-        counts = zip(SIDES, histogram(self._assignment.sides, len(SIDES)), strict=True)
+        counts = zip(SIDES, rows_on_sides(self._run.count_outcomes()), strict=True)
         sides = ", ".join(f"{rows:,} {name}" for name, rows in counts if rows)
-        return f"<Split of {counted(self._assignment.data.rows, 'row')}: {sides}>"
+        return f"<Split of {counted(self._run.rows, 'row')}: {sides}>"
 
     def _take(self, side: int) -> Any:
-        sides, parts = self._assignment.sides, self._assignment.data.parts
-        tables = [part.table.take(sides[part.rows] == side) for part in parts]
-        return tables if self._several and not parts[0].table.whole_files else tables[0]
+        tables = self._run.take(side)
+        return tables if self._several and not self._run.whole_files else tables[0]

@@ -11,14 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit.columns.classes import Classes, read_classes
-from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.errors import counted
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import look_up
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.sky_grid import Grid, build_grid
 from astrosplit.memory.exclusions import buffered_from_earlier, purged_from_earlier
 from astrosplit.memory.gathering import GroupingRule, gather, memory_name
-from astrosplit.memory.remembered import Memory, Recall, recall, with_sides_of_known_keys
+from astrosplit.memory.remembered import (
+    Memory,
+    Recall,
+    recall,
+    sides_by_hash,
+    with_sides_of_known_keys,
+)
 from astrosplit.progress import task
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import Inspection
@@ -27,15 +33,15 @@ from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.digits import placed_by_digits
-from astrosplit.rules.empty_sides import check_sides, dominance
+from astrosplit.rules.empty_sides import check_sides
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.periods import Periods
 from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.shared import cluster_grouping, purged
-from astrosplit.rules.sides import NEW, VALIDATION, sides_of
-from astrosplit.rules.source_checks import check_ids_name_stars
+from astrosplit.rules.sides import CODES, VALIDATION, sides_of
+from astrosplit.rules.source_checks import IDS_TRUSTED, check_ids_name_stars
 from astrosplit.rules.sources import Sources
-from astrosplit.rules.verdict import Verdict, cross
+from astrosplit.rules.verdict import RuleCount, Verdict, cross
 
 
 class Placement(NamedTuple):
@@ -98,6 +104,8 @@ def assign_sides(
     Unless `checked`, sides may be empty and ids are not compared with positions.
     """
     data.continues = data.continues or earlier is not None
+    if earlier is not None and "sources" in earlier.rules:
+        data.earlier_span = earlier.rules["sources"].evidence.span
     classes = None
     if column := recipe.stratify:
         classes = data.once(
@@ -120,8 +128,12 @@ def assign_sides(
                 placements += [placement] if placement else []
         outcomes = run.excluded(cross(verdicts))
     if checked:
-        check_sides(outcomes, verdicts, recipe)
-        _warn_of_unrehearsed_transfer(data, verdicts)
+        check_sides(
+            lambda side: bool((outcomes == np.uint8(side)).any()),
+            lambda: (histogram(outcomes, len(CODES)), [verdict.count() for verdict in verdicts]),
+            recipe,
+        )
+        warn_of_unrehearsed_transfer(data.notes, verdicts)
     resolved = replace(recipe, rules=tuple(rules))
     return Assignment(
         data, resolved, verdicts, outcomes, sources, classes, dependencies, placements, earlier
@@ -132,11 +144,13 @@ def buffer_grid(data: Dataset, recipe: Recipe) -> Grid | None:
     if not (recipe.buffer_deg and recipe.sources):
         return None
     positions = recipe.sources.read_positions(data)
-    if unplaced := np.count_nonzero(np.isnan(positions.dec)):
-        data.notes.not_checked.append(
-            f"The buffer, for {counted(unplaced, 'row')} with no position."
-        )
+    note_unbuffered(data.notes, int(np.isnan(positions.dec).sum()))
     return build_grid(*positions, recipe.buffer_deg)
+
+
+def note_unbuffered(notes: Notes, rows: int) -> None:
+    if rows:
+        notes.not_checked.append(f"The buffer, for {counted(rows, 'row')} with no position.")
 
 
 def group_rows(
@@ -149,8 +163,8 @@ def group_rows(
         grouping = rule.group(data, recipe.salt, links)
     else:
         grouping = rule.group(data, recipe.salt)
-    if (dominant := grouping.dominant()) is not None and not isinstance(rule, Categories):
-        data.notes.warn(f"One {grouping.noun} {dominance(grouping, dominant)}.")
+    if not isinstance(rule, Categories) and grouping.dominance:
+        data.notes.warn(f"One {grouping.noun} {grouping.dominance}.")
     return grouping
 
 
@@ -158,7 +172,7 @@ def check_ids(rule: Rule, data: Dataset, grouping: Grouping, codes: Array) -> No
     """With ids alone, see whether the positions agree that each names one star."""
     if isinstance(rule, Sources) and not (rule.on_sky or rule.report_only):
         if rule.trust_id:
-            data.notes.not_checked.append("Whether one star has several ids: the ids were trusted.")
+            data.notes.not_checked.append(IDS_TRUSTED)
         else:
             check_ids_name_stars(data, grouping, codes, rule.position_columns, ", ".join(rule.ids))
 
@@ -177,7 +191,7 @@ class _Run:
         data, recipe, shares = self.data, self.recipe, self.recipe.shares
         if isinstance(rule, Cut):
             timeline = rule.timeline(data)
-            rule = rule.resolved(timeline, shares)
+            rule = rule.resolved(timeline.edges_before, shares)
             return rule, rule.decide(data, timeline, self.checked), None
         if isinstance(rule, Holdout):
             return rule, rule.decide(data), None
@@ -207,7 +221,7 @@ class _Run:
             )
         if (grid := buffer_grid(self.data, recipe)) is not None:
             outcomes = buffered(outcomes, grid)
-        return purged(outcomes, self.dependencies, recipe.purge, self.checked)
+        return purged(outcomes, map(self.dependencies.usage, recipe.purge), self.checked)
 
     def _place(self, rule: GroupingRule, grouping: Grouping) -> Placement:
         shares, notes = self.recipe.shares, self.data.notes
@@ -228,17 +242,17 @@ class _Run:
         keys, inherited = recalled.keys[: recalled.present], recalled.inherited[: recalled.present]
         grouping = replace(grouping, known=(look_up(joined, grouping.labels), keys))
         if balance:
-            inherited = with_sides_of_known_keys(inherited, keys, remembered)
+            inherited = with_sides_of_known_keys(inherited, keys, remembered.keys, remembered.sides)
             codes = balanced_sides(grouping, shares, self.classes, notes, inherited)
         else:
-            codes = grouping.spread(np.where(inherited == NEW, shares.by_position(keys), inherited))
+            codes = grouping.spread(sides_by_hash(keys, inherited, shares))
         return Placement(rule, grouping, codes, recalled)
 
 
-def _warn_of_unrehearsed_transfer(data: Dataset, verdicts: list[Verdict]) -> None:
+def warn_of_unrehearsed_transfer(notes: Notes, verdicts: Sequence[Verdict | RuleCount]) -> None:
     unrehearsed = [verdict.description for verdict in verdicts if not verdict.has_validation]
     if 0 < len(unrehearsed) < len(verdicts):
-        data.notes.warn(
+        notes.warn(
             "Validation does not rehearse the test's transfer: only the test is held out by "
             f"{' and by '.join(unrehearsed)}. Scores on validation may flatter the model."
         )

@@ -18,16 +18,16 @@ from astrosplit.columns.names import find_composite
 from astrosplit.errors import AstrosplitError, AstrosplitWarning, RequestError
 from astrosplit.explaining import Explanation, explain_source
 from astrosplit.formats.inputs import expand
+from astrosplit.formats.partitions import hats_root
 from astrosplit.memory.remembered import Memory
-from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.result import as_labels
-from astrosplit.splitting import assign_sides
 from astrosplit.store.folder import OutputFolder
 from astrosplit.store.ledger_api import Ledger
 from astrosplit.store.memory_file import read_memory
 from astrosplit.store.recipe_file import read_recipe
 from astrosplit.store.succession import require_split
 from astrosplit.store.writing import REPORT_NAME
+from astrosplit.whole_run import split_whole
 
 
 class StoredSplit:
@@ -71,8 +71,8 @@ class StoredSplit:
         data = recipe.read(expand(rows))
         if (name := self.recipe.stratify) and all(find_composite(p.table, name) for p in data):
             recipe = self.recipe
-        known = Dependencies(data, recipe.inspection)
-        return as_labels(assign_sides(data, recipe, known, self.memory, checked=False).sides)
+        run = split_whole(data, replace(recipe, folds=None), self.memory, checked=False)
+        return as_labels(run.assignment.sides)
 
     def __repr__(self) -> str:
         return f"<StoredSplit in {self.folder}>"
@@ -85,6 +85,8 @@ class StoredSplit:
                 "Split with that side, and without --labels-only.",
             )
         paths = [self.folder / name for name in names]
+        if any(map(hats_root, paths)):
+            paths = list(filter(hats_root, paths))
         if self.report["whole_files"]:
             return paths
         try:

@@ -90,7 +90,7 @@ def print_row(work, ours, peers, target, against=None):
     versus = f" ({', '.join(against)})" if against else ""
     verdict = "" if ratio >= target else ", **missed**"
     print(
-        f"| {work} | {show(ours)} | {others} | {ratio:.1f}x{versus} | {target}x{verdict} |",
+        f"| {work} | {show(ours)} | {others} | {ratio:.{1 if ratio > 1 else 2}f}x{versus} | {target:.2g}x{verdict} |",
         flush=True,
     )
 

@@ -186,6 +186,18 @@ def duckdb_by_id(path, out):
         duckdb.sql(f"COPY ({rows}) TO '{out}/{name}.{suffix}'")
 
 
+def lsdb_self_match(path, address):
+    """It only counts the pairs among each row's five nearest: it has no groups, and writes none."""
+    import lsdb
+    from distributed import Client
+
+    with Client(address):
+        rows = lsdb.open_catalog(path, columns=["ra", "dec"])
+        options = {"suffixes": ("_a", "_b"), "suffix_method": "all_columns"}
+        pairs = rows.crossmatch(rows, n_neighbors=5, radius_arcsec=1, **options)
+        assert pairs.to_dask_dataframe().map_partitions(len).sum().compute() >= 4.9 * len(rows)
+
+
 def polars_by_id(path, out):
     import polars as pl
 

@@ -22,6 +22,8 @@ SUITES = {
     "formats": "formats",
     "spellings": "formats",
     "sexagesimal": "formats",
+    "dask_scaling": "at_scale",
+    "lsdb_match": "at_scale",
     "churn": "on_files",
     "stilts_groups": "on_files",
 }

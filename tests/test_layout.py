@@ -13,6 +13,9 @@ LAYERS = [
     "stored",
     "explaining",
     "result",
+    "running",
+    "partitioned",
+    "whole_run",
     "store",
     "report",
     "auditing",
@@ -27,6 +30,7 @@ LAYERS = [
     "formats",
     "kernels",
     "progress",
+    "resources",
     "errors",
 ]
 

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from astrosplit.auditing.coverage import Coverage, Neighbours, measure_coverage, measure_neighbours
-from astrosplit.auditing.remedies import Invocation, price_remedies
-from astrosplit.auditing.statuses import DERIVED, SHARED, STATUSES, Dependency, examine
-from astrosplit.columns.classes import Classes, read_classes
+from astrosplit.auditing.remedies import Invocation, price_remedies, try_remedy
+from astrosplit.auditing.statuses import DERIVED, SHARED, STATUSES, Dependency, Remedy, examine
+from astrosplit.columns.classes import read_classes
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import AstrosplitError, MissingColumnError, listing
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import histogram, rows_by_side
 from astrosplit.progress import task
-from astrosplit.provenance.dependencies import NIGHT, report_fields
+from astrosplit.provenance.dependencies import NIGHT, KnownDependencies, report_fields
+from astrosplit.provenance.usage import Usage
 from astrosplit.rules.categories import Holdout
 from astrosplit.rules.cut import Cut, time_cut
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import CODES, SIDES
 from astrosplit.splitting import Assignment
 
 MOST_DRAWN = 20_000
@@ -38,7 +43,7 @@ class Examination:
     dependencies: list[Dependency]
     coverage: list[Coverage]
     neighbours: Neighbours | None
-    classes: Classes | None
+    classes: tuple[list[str], Array] | None  # their names, and their rows on each side
     sample: Sample
     not_checked: list[str] = field(default_factory=list)
 
@@ -49,19 +54,35 @@ def examine_assignment(assignment: Assignment, invocation: Invocation) -> Examin
         assignment.sides,
         assignment.recipe.inspection,
     )
+    recipe, rows = assignment.recipe, histogram(assignment.outcomes, len(CODES))
     unchecked: list[str] = []
     for part in data:
         part.load(report_fields(part.table, inspection))
     with task("Examining"):
-        dependencies = _dependencies(assignment, invocation, unchecked)
-        positions = _positions(assignment, data, unchecked)
-        orders = list(_ordered_columns(assignment, data, unchecked))
+        dependencies = examine_dependencies(
+            recipe,
+            assignment.dependencies,
+            lambda usage, errors: examine(usage, sides, errors),
+            lambda name: price_remedies(
+                recipe, rows, name, invocation, partial(try_remedy, assignment, name)
+            ),
+            unchecked,
+        )
+        positions = reported_positions(recipe, data, unchecked)
+        orders = list(ordered_columns(recipe, data, unchecked))
+    classes = (
+        read_classes(data, inspection.classes, None) if inspection.classes else assignment.classes
+    )
     drawn = np.sort(np.random.default_rng(0).choice(data.rows, min(data.rows, MOST_DRAWN), False))
     return Examination(
         dependencies,
         [measure_coverage(data, *order, sides) for order in orders],
         positions and measure_neighbours(positions, sides),
-        read_classes(data, inspection.classes, None) if inspection.classes else assignment.classes,
+        classes
+        and (
+            classes.names,
+            rows_by_side(classes.codes, len(classes.names), sides, len(SIDES))[:-1],
+        ),
         Sample(
             sides[drawn],
             positions and Positions(positions.ra[drawn], positions.dec[drawn]),
@@ -71,15 +92,27 @@ def examine_assignment(assignment: Assignment, invocation: Invocation) -> Examin
     )
 
 
-def _dependencies(
-    assignment: Assignment, invocation: Invocation, unchecked: list[str]
+def asked_dependencies(recipe: Recipe) -> list[str]:
+    held_out = [rule.column for rule in recipe.rules if isinstance(rule, Holdout)]
+    return [*recipe.inspection.shared, *recipe.acted_on, *held_out]
+
+
+def dependency_names(recipe: Recipe, known: KnownDependencies) -> list[str]:
+    return [
+        *{name.lower(): name for name in [*known.recognised, *asked_dependencies(recipe)]}.values()
+    ]
+
+
+def examine_dependencies(
+    recipe: Recipe,
+    known: KnownDependencies,
+    status_of: Callable[[Usage, str], Dependency],
+    remedies_for: Callable[[str], list[Remedy]],
+    unchecked: list[str],
 ) -> list[Dependency]:
-    recipe, known = assignment.recipe, assignment.dependencies
-    asked = [*recipe.inspection.shared, *recipe.acted_on]
-    asked += [rule.column for rule in recipe.rules if isinstance(rule, Holdout)]
-    names = {name.lower(): name for name in [*known.recognised, *asked]}
+    asked = asked_dependencies(recipe)
     found, untraced, kinds = [], [], known.vocabulary.kinds
-    for name in names.values():
+    for name in dependency_names(recipe, known):
         try:
             usage = known.usage(name)
         except AstrosplitError as error:
@@ -89,11 +122,11 @@ def _dependencies(
             continue
         required = name in asked
         name, kind = usage.calibration.name, usage.calibration.kind
-        dependency = examine(usage, assignment.sides, kinds.get(kind, kinds["other"]))
+        dependency = status_of(usage, kinds.get(kind, kinds["other"]))
         if not (dependency.values or required):
             continue
         if dependency.status in (SHARED, DERIVED):
-            dependency = replace(dependency, remedies=price_remedies(assignment, name, invocation))
+            dependency = replace(dependency, remedies=remedies_for(name))
         found.append(dependency)
         if kind not in (NIGHT, "instrument", "pipeline version") and not usage.calibration.proxy:
             traced = known.lineage and all(
@@ -118,8 +151,8 @@ def _dependencies(
     return sorted(found, key=lambda d: (STATUSES.index(d.status), -d.test_rows_exposed, d.name))
 
 
-def _positions(assignment: Assignment, data: Dataset, unchecked: list[str]) -> Positions | None:
-    rule = assignment.recipe.sources
+def reported_positions(recipe: Recipe, data: Dataset, unchecked: list[str]) -> Positions | None:
+    rule = recipe.sources
     try:
         if rule and rule.radius:
             return rule.read_positions(data)
@@ -130,13 +163,13 @@ def _positions(assignment: Assignment, data: Dataset, unchecked: list[str]) -> P
         return None
 
 
-def _ordered_columns(
-    assignment: Assignment, data: Dataset, unchecked: list[str]
+def ordered_columns(
+    recipe: Recipe, data: Dataset, unchecked: list[str]
 ) -> Iterator[tuple[str, Array, bool]]:
     """The columns of the cuts, the time, and those that the user named."""
-    inspection = assignment.recipe.inspection
+    inspection = recipe.inspection
     time = time_cut(inspection)
-    cuts = [rule for rule in assignment.recipe.rules if isinstance(rule, Cut)]
+    cuts = [rule for rule in recipe.rules if isinstance(rule, Cut)]
     seen = set()
     for cut in [*cuts, time, *map(Cut, inspection.cover)]:
         try:

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import read_keys, typed_keys
 from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import look_up
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.shared import purged
-from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, UNASSIGNED, VALIDATION
+from astrosplit.rules.sides import CODES, EXCLUDED, SIDES, TEST, TRAIN, UNASSIGNED, VALIDATION
 from astrosplit.rules.source_checks import check_ids_name_stars
 from astrosplit.rules.sources import Sources
 from astrosplit.splitting import Assignment
@@ -32,17 +32,20 @@ _SPELLINGS = {
 }
 
 
-def read_sides(
-    data: Dataset,
-    inputs: Mapping[str, Sequence[Any]],
-    column: str | None,
-    meanings: Mapping[str, Any],
-) -> Array:
-    """Each row's code: from a column, or else from the side whose `inputs` it is in."""
-    if column is not None:
-        return _sides_in_column(data, column, meanings)
-    sides = [SIDES.index(side) for side, items in inputs.items() for _ in items]
-    return np.repeat(np.array(sides, np.uint8), np.diff(data.files()[1]))
+@dataclass(frozen=True)
+class Audited:
+    """How an audit learns the sides, and links rows if nothing else is named."""
+
+    of_inputs: Sequence[int]  # each input's side, unless a column has the sides
+    column: str | None
+    meanings: Mapping[str, Any]
+    by_default: Sources
+
+
+def read_sides(data: Dataset, audited: Audited) -> Array:
+    if audited.column is not None:
+        return _sides_in_column(data, audited.column, audited.meanings)
+    return np.repeat(np.array(audited.of_inputs, np.uint8), np.diff(data.files()[1]))
 
 
 def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> Array:
@@ -69,27 +72,38 @@ def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> A
     return look_up(table, labels)
 
 
-def audited(data: Dataset, recipe: Recipe, outcomes: Array, by_default: Sources) -> Assignment:
+def with_default_links(recipe: Recipe, by_default: Sources, has_positions: bool) -> Recipe:
     """With no links named, positions link rows, if there are any."""
-    for side in (TRAIN, TEST):
-        if not (outcomes == side).any():
-            raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
-    if recipe.sources is None and all(by_default.position_columns.fields(p.table) for p in data):
-        # A test of the future does not claim new sources.
-        claims_future = any(isinstance(rule, Cut) for rule in recipe.rules)
-        recipe = replace(
-            recipe, rules=(replace(by_default, report_only=claims_future), *recipe.rules)
-        )
+    if recipe.sources or not has_positions:
+        return recipe
+    # A test of the future does not claim new sources.
+    claims_future = any(isinstance(rule, Cut) for rule in recipe.rules)
+    return replace(recipe, rules=(replace(by_default, report_only=claims_future), *recipe.rules))
+
+
+def check_audited_sides(rows: Array) -> None:
+    for side in (side for side in (TRAIN, TEST) if not rows[side]):
+        raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
+
+
+def note_sources(notes: Notes, rule: Sources, keyless: int) -> None:
+    notes.used("checked as", rule.description)
+    if keyless:
+        notes.not_checked.append(f"The sources of {keyless:,} rows with no id or position.")
+
+
+def as_assignment(data: Dataset, recipe: Recipe, audited: Audited) -> Assignment:
+    outcomes, by_default = read_sides(data, audited), audited.by_default
+    check_audited_sides(histogram(outcomes, len(CODES)))
+    recipe = with_default_links(
+        recipe, by_default, all(by_default.position_columns.fields(part.table) for part in data)
+    )
     dependencies = Dependencies(data, recipe.inspection)
-    outcomes = purged(outcomes, dependencies, recipe.purge)
+    outcomes = purged(outcomes, map(dependencies.usage, recipe.purge))
     grouping = None
     if (rule := recipe.sources) is not None:
         grouping = rule.group(data, None)
-        data.notes.used("checked as", rule.description)
-        if keyless := np.count_nonzero((grouping.labels < 0) & (outcomes <= TEST)):
-            data.notes.not_checked.append(
-                f"The sources of {keyless:,} rows with no id or position."
-            )
+        note_sources(data.notes, rule, int(((grouping.labels < 0) & (outcomes <= TEST)).sum()))
         if not (rule.on_sky or rule.trust_id):
             check_ids_name_stars(
                 data, grouping, outcomes, rule.position_columns, ", ".join(rule.ids)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset, stacked
+from astrosplit.columns.dataset import Dataset, Notes, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import is_row_number, plain
 from astrosplit.columns.numbers import as_numbers
+from astrosplit.formats.arrow import matching
 from astrosplit.formats.headers import FitsFile, HeaderTable
 from astrosplit.formats.stored import damaged, streamed
-from astrosplit.formats.table import BLOCK_BYTES, Column, Field
+from astrosplit.formats.table import BLOCK_BYTES, Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import codes_per_group
 from astrosplit.kernels.md5 import md5_positions
@@ -30,19 +31,28 @@ def torn_groups(sides: Array, groups: Array, count: int) -> Array:
     return np.append((seen & 1 << TEST > 0) & (seen & (1 << TRAIN | 1 << VALIDATION) > 0), False)
 
 
+def comparable_fields(table: Table) -> dict[str, Field]:
+    return {plain(field.name): field for field in table.fields if table.is_scalar(field.name)}
+
+
+def common_columns(
+    tables: Sequence[Collection[str]], ignored: Collection[str], notes: Notes
+) -> list[str]:
+    """The plain names that all tables have, apart from row numbers."""
+    skipped = {*filter(is_row_number, tables[0]), *map(plain, ignored)}
+    names = [name for name in tables[0] if name not in skipped and all(name in t for t in tables)]
+    if not names:
+        notes.not_checked.append("Identical rows: the inputs have no column in common.")
+    return names
+
+
 def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collection[str]) -> Array:
     """The test rows among `suspects` that equal a development row in every common column.
 
     Each column in turn, the most varied first, drops the suspects that no longer have a match.
     """
-    tables = [
-        {plain(f.name): f for f in part.table.fields if part.table.is_scalar(f.name)}
-        for part in data
-    ]
-    skipped = {*filter(is_row_number, tables[0]), *map(plain, ignored)}
-    names = [name for name in tables[0] if name not in skipped and all(name in t for t in tables)]
-    if not names:
-        data.notes.not_checked.append("Identical rows: the inputs have no column in common.")
+    tables = [comparable_fields(part.table) for part in data]
+    if not (names := common_columns(tables, ignored, data.notes)):
         return np.zeros(0, np.int64)
     rows, groups = suspects, np.zeros(len(suspects), np.int32)
     if len(rows):
@@ -78,17 +88,30 @@ def _cells(data: Dataset, rows: Array, fields: list[Field]) -> list[Column]:
 
 
 def _fingerprints(columns: list[Column]) -> Array:
-    """Equal for equal values, whichever format held them."""
-    kinds = {"U" if isinstance(c.values, Text) else c.values.dtype.str[1:] for c in columns}
-    if not any(kind[0] in "bM" for kind in kinds):
-        numbers = [as_numbers(column) for column in columns]
-        values = stacked([own.values for own in numbers])
-        exact = any(kind[0] == "f" for kind in kinds) or not (np.abs(values) >= 2**53).any()
-        if exact and all(own.unreadable is None for own in numbers):
-            with np.errstate(over="ignore"):
-                values = values.astype(np.float32 if "f4" in kinds else np.float64)
-            return np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0).view(np.uint64)
-    return stacked([md5_positions(key_text(column).text) for column in columns])
+    coarse = any(map(is_single_precision, columns))
+    return stacked([fingerprints(column, coarse) for column in columns])
+
+
+def is_single_precision(column: Column) -> bool:
+    return not isinstance(column.values, Text) and column.values.dtype == np.float32
+
+
+def fingerprints(column: Column, coarse: bool) -> Array:
+    """Equal for equal values, whichever format held them. `coarse` rounds numbers to float32."""
+    kind = "U" if isinstance(column.values, Text) else column.values.dtype.kind
+    if kind in "bM":
+        return md5_positions(key_text(column).text)
+    values, unreadable = as_numbers(column)
+    as_text = (np.abs(values) >= 2**53) & (kind != "f")
+    if kind == "U" and as_text.any():
+        assert isinstance(column.values, Text)
+        as_text &= ~matching(column.values, "[.e]")
+    rows = np.flatnonzero(as_text if unreadable is None else as_text | unreadable)
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32 if coarse else np.float64).astype(np.float64) + 0
+    prints = np.where(np.isnan(values), np.nan, values).view(np.uint64)
+    prints[rows] = md5_positions(key_text(column[rows]).text)
+    return prints
 
 
 def _data_digest(file: FitsFile) -> int:

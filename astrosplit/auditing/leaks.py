@@ -9,6 +9,7 @@ import numpy as np
 
 from astrosplit.auditing.coverage import MOST_EXAMPLES, places
 from astrosplit.auditing.identical import identical_pixels, identical_rows, torn_groups
+from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import read_keys
 from astrosplit.formats.headers import HeaderTable
 from astrosplit.kernels.arrays import Array
@@ -101,12 +102,30 @@ def _test_rows_in(sides: Array, labeling: Labeling) -> Array:
 
 
 def _out_of_order(assignment: Assignment, cut: Cut) -> Array:
-    timeline, sides = cut.timeline(assignment.data), assignment.sides
+    starts, ends = intervals(cut, assignment.data)
+    note_untimed(assignment.data.notes, count_untimed(starts, assignment.sides))
+    return too_early(starts, assignment.sides, development_ends(starts, ends, assignment.sides))
+
+
+def intervals(cut: Cut, data: Dataset) -> tuple[Array, Array]:
+    timeline = cut.timeline(data)
     starts = timeline.comparable()
-    ends = replace(timeline, starts=timeline.ends).comparable() if timeline.ends else starts
-    if unknown := np.count_nonzero(np.isnan(starts) & (sides <= TEST)):
-        assignment.data.notes.not_checked.append(f"Time order, for {unknown:,} rows with no time.")
-    last_start, last_end = (
-        range_per_side(t, sides, len(SIDES))[:TEST, 1].max() for t in (starts, ends)
-    )
-    return np.flatnonzero(((starts <= last_start) | (starts < last_end)) & (sides == TEST))
+    return starts, replace(timeline, starts=timeline.ends).comparable() if timeline.ends else starts
+
+
+def development_ends(starts: Array, ends: Array, sides: Array) -> Array:
+    """The last start and the last end of a development row."""
+    return np.array([range_per_side(t, sides, len(SIDES))[:TEST, 1].max() for t in (starts, ends)])
+
+
+def too_early(starts: Array, sides: Array, last: Array) -> Array:
+    return np.flatnonzero(((starts <= last[0]) | (starts < last[1])) & (sides == TEST))
+
+
+def count_untimed(starts: Array, sides: Array) -> int:
+    return int(np.count_nonzero(np.isnan(starts) & (sides <= TEST)))
+
+
+def note_untimed(notes: Notes, rows: int) -> None:
+    if rows:
+        notes.not_checked.append(f"Time order, for {rows:,} rows with no time.")

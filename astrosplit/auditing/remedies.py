@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
 
 from astrosplit.auditing.commands import Flag, command, recipe_flags
 from astrosplit.auditing.statuses import Remedy, examine
 from astrosplit.errors import AstrosplitError
+from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
+from astrosplit.kernels.sky_tracks import NO_SPAN
 from astrosplit.rules.categories import Categories
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.shared import purged
@@ -29,41 +30,51 @@ class Invocation:
     audit: tuple[Sequence[str], Sequence[Flag]] | None = None  # its arguments, if this is one
 
 
-def price_remedies(assignment: Assignment, name: str, invocation: Invocation) -> list[Remedy]:
+# The rows on each side and the status that a remedy of this kind and recipe gives, if it is tried.
+Trial = Callable[[str, Recipe], tuple[Array, str] | None]
+
+
+def price_remedies(
+    recipe: Recipe, outcomes: Array, name: str, invocation: Invocation, trial: Trial
+) -> list[Remedy]:
     """For an audit, a purge keeps the audited split, and the other two make a new one.
 
-    A split with a memory cannot change its recipe, so its remedies start anew.
+    A split with a memory cannot change its recipe, so its remedies start anew. `outcomes` has the
+    rows of each code.
     """
-    recipe = assignment.recipe if invocation.audit is None else _like_audited(assignment)
-    price = partial(_price, assignment, name, invocation)
+
+    def price(kind: str, changed: Recipe) -> Remedy:
+        words = _command(invocation, changed, kind, name)
+        try:
+            rows, status = trial(kind, changed) or (None, None)
+        except AstrosplitError as error:
+            return Remedy(kind, words, None, None, error.cause)
+        by_side = None if rows is None else dict(zip(SIDES, rows.tolist(), strict=True))
+        return Remedy(kind, words, by_side, status)
+
+    recipe = recipe if invocation.audit is None else _like_audited(recipe, outcomes)
     together = replace(recipe, together=(*recipe.together, name))
     joined = price("together", together)
-    if joined.rows is None and not (recipe.balance or recipe.stratify):
+    if joined.refused and not (recipe.balance or recipe.stratify):
         joined = price("together", replace(together, balance=True))  # a hash of few groups misses
+    separate = replace(recipe, rules=(*dict.fromkeys([*recipe.rules, Categories(name)]),))
     return [
         price("purge", replace(recipe, purge=(*recipe.purge, name))),
         joined,
-        price(
-            "separate", replace(recipe, rules=(*dict.fromkeys([*recipe.rules, Categories(name)]),))
-        ),
+        price("separate", separate),
     ]
 
 
-def _price(
-    assignment: Assignment, name: str, invocation: Invocation, kind: str, trial: Recipe
-) -> Remedy:
-    words = _command(invocation, trial, kind, name)
-    try:
-        if kind == "purge" and assignment.earlier is None:
-            outcomes = purged(assignment.outcomes, assignment.dependencies, [name])
-        else:
-            data = assignment.data.aside()
-            outcomes = assign_sides(data, trial.completed(), assignment.dependencies).outcomes
-    except AstrosplitError as error:
-        return Remedy(kind, words, None, None, error.cause)
+def try_remedy(assignment: Assignment, name: str, kind: str, recipe: Recipe) -> tuple[Array, str]:
+    usage = assignment.dependencies.usage(name)
+    if kind == "purge" and assignment.earlier is None:
+        outcomes = purged(assignment.outcomes, [usage])
+    else:
+        data = assignment.data.aside()
+        data.earlier_span = NO_SPAN
+        outcomes = assign_sides(data, recipe.completed(), assignment.dependencies).outcomes
     sides = sides_of(outcomes)
-    rows = dict(zip(SIDES, histogram(sides, len(SIDES)).tolist(), strict=True))
-    return Remedy(kind, words, rows, examine(assignment.dependencies.usage(name), sides, "").status)
+    return histogram(sides, len(SIDES)), examine(usage, sides, "").status
 
 
 def _command(invocation: Invocation, recipe: Recipe, kind: str, name: str) -> str:
@@ -75,11 +86,11 @@ def _command(invocation: Invocation, recipe: Recipe, kind: str, name: str) -> st
     return command("audit", inputs, [*flags, *own, out])
 
 
-def _like_audited(assignment: Assignment) -> Recipe:
+def _like_audited(recipe: Recipe, outcomes: Array) -> Recipe:
     """A recipe with the audit's links and, to the nearest percent, its shares."""
-    rows = histogram(assignment.sides, len(SIDES))[: TEST + 1].tolist()
+    rows = outcomes[: TEST + 1].tolist()
     test, validation = (
         Fraction(min(max(1, round(100 * rows[side] / sum(rows))), most) if rows[side] else 0, 100)
         for side, most in ((TEST, 60), (VALIDATION, 30))
     )
-    return replace(assignment.recipe, test=test, validation=validation)
+    return replace(recipe, test=test, validation=validation)

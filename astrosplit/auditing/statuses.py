@@ -24,7 +24,7 @@ DERIVED, UNIVERSAL, SHARED, UNKNOWN, SEPARATE = STATUSES = (
 
 @dataclass(frozen=True)
 class Remedy:
-    """What `command` gives, or why it is refused."""
+    """What `command` gives, or why it is refused; neither, if it was not tried."""
 
     kind: str
     command: str
@@ -48,10 +48,15 @@ class Dependency:
     remedies: list[Remedy] = field(default_factory=list)
 
 
-def examine(usage: Usage, sides: Array, hidden_errors: str) -> Dependency:
-    """`hidden_errors` are those that a test cannot reveal while it shares this kind."""
+def examine(
+    usage: Usage, sides: Array, hidden_errors: str, weights: Array | None = None
+) -> Dependency:
+    """`hidden_errors` are those that a test cannot reveal while it shares this kind.
+
+    With `weights`, each of the usage's rows stands for so many.
+    """
     values, calibration = usage.values, usage.calibration
-    rows = rows_by_side(values.codes, values.count, sides, len(SIDES))
+    rows = rows_by_side(values.codes, values.count, sides, len(SIDES), weights)
     without, rows = int(rows[-1, : TEST + 1].sum()), rows[:-1]
     in_development, in_test = rows[:, :TEST].sum(axis=1) > 0, rows[:, TEST] > 0
     exposed = in_test & usage.sharing_with(sides < TEST, in_development)

@@ -18,7 +18,7 @@ _PANELS: Panels = {
     ],
     "What makes one source": options.LINKS,
     "What stays shared": options.DEPENDENCIES,
-    "Input": options.READING,
+    "Input": [*options.READING, options.SCHEDULER],
     "Output": [
         value("--out -o", "DIR", "A folder for the report and all leaks.", type=Path),
         options.NO_HTML,

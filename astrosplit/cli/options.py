@@ -54,6 +54,7 @@ READING = [
     switch("--per-row", "Take the rows inside light curves and spectra."),
 ]
 
+SCHEDULER = value("--scheduler", "local|ADDRESS", "Work in partitions, on a Dask cluster.")
 NO_HTML = switch("--no-html", "Write no report page.")
 QUIET = switch("--quiet", "Print only warnings, leaks and errors.")
 JSON = switch("--json as_json", "Print JSON.")

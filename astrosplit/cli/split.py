@@ -41,7 +41,7 @@ _PANELS: Panels = {
         *options.DEPENDENCIES,
         values("--together", "COL", "Link the rows that share this."),
     ],
-    "Input": options.READING,
+    "Input": [*options.READING, options.SCHEDULER],
     "Earlier releases": [
         value("--recipe", "FILE", "Follow a recipe.toml, with no memory.", type=Path),
         value("--previous", "DIR", "Continue this split: its sources keep their sides.", type=Path),
@@ -71,13 +71,22 @@ _EXAMPLES = [
 @command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
 def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None:
     """Split tables or images into train, validation and test. Several rules are crossed."""
-    from astrosplit.api import Earlier, split_into
+    from astrosplit.api import split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
+    from astrosplit.running import Earlier
 
     with session(quiet):
         statuses, given = check_statuses(flags["fail_on"]), recipe_from(flags)
         earlier = Earlier(*(flags[name] for name in Earlier._fields))
         writing = {name: flags[name] for name in ("labels_only", "aligned", "copy", "format")}
-        report = split_into(out, list(inputs), given, earlier, html=not flags["no_html"], **writing)
+        report = split_into(
+            out,
+            list(inputs),
+            given,
+            earlier,
+            flags["scheduler"],
+            html=not flags["no_html"],
+            **writing,
+        )
     conclude(report, out, statuses, quiet)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.keys import Keys, read_keys, typed_keys
+from astrosplit.columns.keys import read_keys, typed_keys
 from astrosplit.columns.names import is_row_number
 from astrosplit.errors import MissingColumnError, RequestError, listing
 from astrosplit.formats.inputs import absolute, expand
@@ -44,11 +44,10 @@ class Aliases:
     count: int
     text: Text
 
-    def objects_of(self, keys: Keys) -> Array:
-        """The object of each distinct value of unsalted keys, or -1."""
-        distinct = keys.numbered[1]
-        at = np.searchsorted(self.hashes, distinct).clip(max=len(self.hashes) - 1)
-        return np.where(self.hashes[at] == distinct, self.objects[at], np.int32(-1))
+    def objects_of(self, hashes: Array) -> Array:
+        """The object that each unsalted hash names, or -1."""
+        at = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+        return np.where(self.hashes[at] == hashes, self.objects[at], np.int32(-1))
 
 
 def alias_source(given: Any) -> str | Held:
@@ -57,7 +56,7 @@ def alias_source(given: Any) -> str | Held:
     return absolute(given) if isinstance(given, str | os.PathLike) else Held(given)
 
 
-def read_aliases(data: Dataset, sources: Sequence[str | Held]) -> Aliases:
+def read_aliases(sources: Sequence[str | Held], missing: Sequence[str]) -> Aliases:
     """Each line links its two cells, and chains of lines make one object."""
     if IN_MEMORY in sources:
         raise RequestError(
@@ -66,7 +65,7 @@ def read_aliases(data: Dataset, sources: Sequence[str | Held]) -> Aliases:
         )
     sides: tuple[list[Text], list[Text]] = [], []
     for item in expand([getattr(source, "table", source) for source in sources], repeats=True):
-        table = Dataset([item], _two_columns, data.missing, per_file=False)
+        table = Dataset([item], _two_columns, missing, per_file=False)
         fields = _two_columns(table.parts[0].table)
         both = [read_keys(table, field.name, None, "alias") for field in fields]
         rows = np.flatnonzero(~(both[0].missing | both[1].missing))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from astrosplit.kernels.arrays import Array
 
 MOST_CLASSES = 10_000
 DEFAULT_BINS = 10
+MISSING = "(missing)"
 _MOST_NUMERIC_CLASSES = 50
 
 
@@ -27,32 +28,57 @@ class Classes(NamedTuple):
     names: list[str]
 
 
+class Spread(NamedTuple):
+    """Enough of a numeric column to tell a measurement from a class."""
+
+    has_fractions: bool
+    has_gaps: bool
+    some: Array  # distinct values: all, or one more than a column of classes has
+
+    @classmethod
+    def joined(cls, spreads: Sequence[Spread]) -> Spread:
+        fractions, gaps, some = zip(*spreads, strict=True)
+        return cls(any(fractions), any(gaps), np.unique(np.concatenate(some)))
+
+    @property
+    def is_measured(self) -> bool:
+        """If so, its floats need not make good keys."""
+        return self.has_fractions and len(self.some) > _MOST_NUMERIC_CLASSES
+
+
+def spread_of(values: Array) -> Spread:
+    gaps = np.isnan(values)
+    some = np.unique(values[:1000])
+    if len(some) <= _MOST_NUMERIC_CLASSES:
+        some = np.union1d(some, values[~np.isin(values, some)])
+    some = some[: _MOST_NUMERIC_CLASSES + 1]
+    return Spread(bool((values != np.trunc(values))[~gaps].any()), bool(gaps.any()), some)
+
+
 def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -> Classes:
     """`bins` is a number of equally filled bins, or their inner edges."""
-    # A measured quantity has fractions and many values. Its floats need not make good keys.
-    values = _numbers(data, name, strict=bins is not None)
-    if (
-        bins is None
-        and values is not None
-        and (values != np.trunc(values))[~np.isnan(values)].any()
-    ):
-        many = any(len(np.unique(some)) > _MOST_NUMERIC_CLASSES for some in (values[:1000], values))
-        bins = DEFAULT_BINS if many else None
+    values = class_numbers(data, name, strict=bins is not None)
+    if bins is None and values is not None and spread_of(values).is_measured:
+        bins = DEFAULT_BINS
     if bins is not None and values is not None:
         data.notes.used("classes", f"{name} (binned)")
-        return _with_unknown(*_binned(values, bins))
+        return _with_unknown(*binned(values, bins))
 
     keys = read_keys(data, name, None, "classes")
     codes, distinct = keys.numbered
-    if len(distinct) > MOST_CLASSES:
-        raise DataError(
-            f"{name!r} has {len(distinct):,} classes; the limit is {MOST_CLASSES:,}.",
-            ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
-        )
+    check_class_count(name, len(distinct))
     return _with_unknown(codes, list(map(keys.label, keys.first_rows)))
 
 
-def _numbers(data: Dataset, name: str, strict: bool) -> Array | None:
+def check_class_count(name: str, count: int) -> None:
+    if count > MOST_CLASSES:
+        raise DataError(
+            f"{name!r} has {count:,} classes or more; the limit is {MOST_CLASSES:,}.",
+            ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
+        )
+
+
+def class_numbers(data: Dataset, name: str, strict: bool) -> Any:
     """The column as floats; None, unless `strict`, if it holds anything else."""
     found = []
     for part in data:
@@ -71,7 +97,7 @@ def _numbers(data: Dataset, name: str, strict: bool) -> Array | None:
     return stacked(found)
 
 
-def _binned(values: Array, bins: int | Sequence[float]) -> tuple[Array, list[str]]:
+def binned(values: Array, bins: Any) -> tuple[Array, list[str]]:
     known = ~np.isnan(values)
     if isinstance(bins, int):
         levels = np.arange(1, bins) / bins
@@ -84,4 +110,4 @@ def _binned(values: Array, bins: int | Sequence[float]) -> tuple[Array, list[str
 def _with_unknown(codes: Array, names: list[str]) -> Classes:
     if codes.min() >= 0:
         return Classes(codes, names)
-    return Classes(np.where(codes < 0, np.int32(len(names)), codes), [*names, "(missing)"])
+    return Classes(np.where(codes < 0, np.int32(len(names)), codes), [*names, MISSING])

@@ -15,10 +15,22 @@ from astrosplit.errors import DataError, Remedy, counted
 from astrosplit.formats.astropy_header import read_columns
 from astrosplit.formats.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
+from astrosplit.kernels.groupwise import extremes
 from astrosplit.kernels.text import offsets_of
 from astrosplit.progress import task
 
 Result = TypeVar("Result")
+
+
+class TooManyRowsError(DataError):
+    """Whoever can work in partitions takes this as the signal to."""
+
+    def __init__(self, count: int, most: int) -> None:
+        super().__init__(
+            f"There are about {count:,} rows, and this works on at most {most:,} at once.",
+            "Give it the rows in parts. A split or an audit takes any number.",
+        )
+        self.count = count
 
 
 @dataclass
@@ -26,6 +38,7 @@ class Notes:
     """What the report should say about how the data were read."""
 
     columns: dict[str, list[str]] = field(default_factory=dict)
+    dates: dict[str, tuple[float, float]] = field(default_factory=dict)  # each column's, as MJD
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
@@ -33,6 +46,18 @@ class Notes:
     def used(self, role: str, columns: str) -> None:
         if columns not in self.columns.setdefault(role, []):
             self.columns[role].append(columns)
+
+    def spans(self, name: str, *dates: float) -> None:
+        self.dates[name] = extremes(np.array([*self.dates.get(name, ()), *dates]))
+
+    def add(self, other: Notes) -> None:
+        for role, used in other.columns.items():
+            for columns in used:
+                self.used(role, columns)
+        for name, dates in other.dates.items():
+            self.spans(name, *dates)
+        for kind in ("findings", "warnings", "not_checked"):
+            getattr(self, kind)[:] = dict.fromkeys(getattr(self, kind) + getattr(other, kind))
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -93,26 +118,32 @@ class Dataset:
         hdu: str | None = None,
         per_file: bool | None = None,
         extras: Needs = lambda table: (),
+        most_rows: int = MAX_ROWS,
     ) -> None:
         """`items` are Paths and tables. `extras` are read along with the needs, to save a pass."""
         self.items = items
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
+        self.first_row = 0  # of a partition, among all rows
         self.continues = False  # an earlier split, some of whose ids and values it may lack
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
+        self.earlier_span = (np.nan, np.nan)  # the years that the earlier split remembers
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
         self._lasting: set[Hashable] = set()
         columns, tables = [], choose_tables(items, needs, hdu, per_file)
+        expected = sum(table.estimated_rows for table in tables if not table.whole_files)
+        if expected > max(most_rows, 0):
+            raise TooManyRowsError(expected, most_rows)
         with task("Reading", sum(table.size for table in tables) or None) as advance:
             for table in tables:
-                _check_size(table.rows)
                 columns.append(
                     read_columns(table, _own(table, [*needs(table), *extras(table)]), advance)
                 )
         self.starts = offsets_of([table.rows for table in tables])
         self.rows = int(self.starts[-1])
-        _check_size(self.rows)
+        if self.rows > MAX_ROWS:
+            raise TooManyRowsError(self.rows, MAX_ROWS)
         spans = map(slice, self.starts.tolist(), self.starts[1:].tolist())
         self.parts = list(map(Part, tables, spans, columns))
         if self.rows == 0:
@@ -166,14 +197,6 @@ class Dataset:
 def stacked(arrays: Sequence[Array]) -> Array:
     """One array for all rows from one for each part, with no copy if there is one part."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def _check_size(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise DataError(
-            f"There are {rows:,} rows, and one run takes at most {MAX_ROWS:,}.",
-            "A split by id gives the same sides when the files are split one at a time.",
-        )
 
 
 def _own(table: Table, fields: Sequence[Field]) -> list[str]:

@@ -27,10 +27,10 @@ def choose_tables(
     """
 
     def whole_files() -> list[Table]:
-        return [_first_suitable([observation_table(read_files(items))], needs)]
+        return [first_suitable([observation_table(read_files(items))], needs)]
 
     def rows() -> list[Table]:
-        return [_first_suitable(open_tables(item, hdu), needs) for item in items]
+        return [first_suitable(open_tables(item, hdu), needs) for item in items]
 
     files = all(isinstance(item, Path) for item in items)
     if per_file and not files:
@@ -51,6 +51,14 @@ def choose_tables(
         raise error from None
 
 
+def reads_whole_files(
+    items: list[Any], needs: Needs, hdu: str | None, per_file: bool | None
+) -> bool:
+    """Whether each input would be one row, as far as the first two show."""
+    fits = all(isinstance(item, Path) for item in items) and is_fits(items[0])
+    return fits and choose_tables(items[:2], needs, hdu, per_file)[0].whole_files
+
+
 def _is_observation(path: Path, files: int, needs: Needs) -> bool:
     """Whether it has pixels or a pointing, and no table of positions. A lone table is rows."""
     if files == 1:
@@ -69,7 +77,7 @@ def _is_observation(path: Path, files: int, needs: Needs) -> bool:
     return has_pointing(file) or any(hdu.data_bytes and not hdu.is_table for hdu in file.hdus)
 
 
-def _first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
+def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
     """The first table that has the needed columns; else the complaint about the widest."""
     errors = []
     for table in tables:

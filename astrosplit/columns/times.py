@@ -163,7 +163,6 @@ def read_nights(data: Dataset, part: Part, field: Field) -> Times | None:
 
 def note_times(data: Dataset, parts: Sequence[Times]) -> None:
     """Record which column was read, how, and which dates that gave."""
-    spans: dict[str, list[float]] = {}
     for times in parts:
         words, ends = times.field.name, np.array(times.span)
         if times.clock.origin is not None:
@@ -173,12 +172,8 @@ def note_times(data: Dataset, parts: Sequence[Times]) -> None:
                 else ""
             )
             words, ends = f"{words} ({times.clock.description}{noon})", times.clock.to_mjd(ends)
-            spans.setdefault(words, []).extend(ends)
+            data.notes.spans(times.field.name, *ends)
         data.notes.used("time" if times.clock.origin is not None else "order", words)
-    for words, dates in spans.items():
-        first, last = extremes(np.array(dates))
-        name = words.rpartition(" (")[0]
-        data.notes.findings.append(f"{name} runs from {show_date(first)} to {show_date(last)} UTC.")
 
 
 def _holds_dates(column: Column, field: Field, options: TimeOptions) -> bool:

@@ -16,7 +16,7 @@ from astrosplit.formats.fits_copy import append_split, read_rows, row_blocks
 from astrosplit.formats.fits_header import CARD, Hdu, keyword_name, read_hdus
 from astrosplit.formats.records import append_whole
 from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
-from astrosplit.formats.table import Column
+from astrosplit.formats.table import Column, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import Advance
@@ -56,13 +56,16 @@ class FitsTable(StoredTable):
         wanted = [(c, self._allocate(c)) for c in self.columns if c.field.name in names]
 
         def read_block(block: slice) -> None:
-            rows = read_rows(self.file, self.hdu, block)
+            rows = read_rows(self.file, self.hdu, block, self.first_row)
             for column, cells in wanted:
                 cells[block] = column.cells(rows)
             advance(rows.size)
 
-        in_parallel(read_block, row_blocks(self.hdu) if wanted else [])
+        in_parallel(read_block, row_blocks(self.hdu, self.rows) if wanted else [])
         return {column.field.name: column.decode(cells) for column, cells in wanted}
+
+    def windows(self, most_rows: int) -> list[Window]:
+        return even_windows(self.rows, most_rows)
 
     def is_scalar(self, name: str) -> bool:
         return all(column.stored for column in self.columns if column.field.name == name)

@@ -19,14 +19,16 @@ from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.progress import Advance
 
 
-def row_blocks(hdu: Hdu) -> list[slice]:
-    return blocks(hdu.rows, max(1, BLOCK_BYTES // max(1, hdu.row_bytes)))
+def row_blocks(hdu: Hdu, rows: int) -> list[slice]:
+    return blocks(rows, max(1, BLOCK_BYTES // max(1, hdu.row_bytes)))
 
 
-def read_rows(file: StoredFile, hdu: Hdu, block: slice) -> Array:
+def read_rows(file: StoredFile, hdu: Hdu, block: slice, first_row: int = 0) -> Array:
     """A (rows, bytes) array."""
     rows = block.stop - block.start
-    data = file.read(hdu.data_start + block.start * hdu.row_bytes, rows * hdu.row_bytes)
+    data = file.read(
+        hdu.data_start + (first_row + block.start) * hdu.row_bytes, rows * hdu.row_bytes
+    )
     return data.reshape(rows, hdu.row_bytes)
 
 
@@ -39,7 +41,7 @@ def append_split(
     advance: Advance,
 ) -> None:
     """Append each side's rows of `hdu`. Only the sizes and checksums in its header change."""
-    parts = row_blocks(hdu)
+    parts = row_blocks(hdu, hdu.rows)
     variable = [column for column in columns if column.heap_bits]
     spans = _heap_spans(file, hdu, variable)
     outputs = [
@@ -146,7 +148,7 @@ def _heap_spans(file: StoredFile, hdu: Hdu, variable: Sequence[FitsColumn]) -> A
     """The bytes of the heap that each cell uses, as [start or stop, row, column]."""
     spans = np.zeros((2, hdu.rows if variable else 0, len(variable)), np.int64)
     size = hdu.data_bytes - _heap_start(hdu)
-    for block in row_blocks(hdu) if variable else []:
+    for block in row_blocks(hdu, hdu.rows) if variable else []:
         rows = read_rows(file, hdu, block)
         for k, column in enumerate(variable):
             counts, starts = column.descriptors(rows).astype(np.float64).T  # cannot overflow

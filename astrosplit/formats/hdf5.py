@@ -16,7 +16,7 @@ from astrosplit.formats.astropy_header import described, parse_header
 from astrosplit.formats.conversion import astropy_reading
 from astrosplit.formats.in_memory import to_column
 from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
-from astrosplit.formats.table import BLOCK_BYTES, Column, Field
+from astrosplit.formats.table import BLOCK_BYTES, Column, Field, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks
 from astrosplit.progress import Advance
@@ -82,10 +82,15 @@ class Hdf5Table(StoredTable):
             raise self.not_scalar(name, f"its type is {self._types[name]}")
         with _opened(self.file) as root:
             node = root[self.path]
-            cells = node.fields(list(names))[:] if self.of_records and names else node
-            columns = {name: to_column(cells[name][:]) for name in names}
+            rows = slice(self.first_row, self.first_row + self.rows)
+            if self.of_records and names:
+                node, rows = node.fields(list(names))[rows], slice(None)
+            columns = {name: to_column(node[name][rows]) for name in names}
         advance(self.file.size)
         return {name: column for name, column in columns.items() if column is not None}
+
+    def windows(self, most_rows: int) -> list[Window]:
+        return even_windows(self.rows, most_rows)
 
     def is_scalar(self, name: str) -> bool:
         kind = self._types.get(name, np.dtype(float))

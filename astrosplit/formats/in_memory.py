@@ -14,13 +14,13 @@ import pyarrow as pa
 from astrosplit.errors import ColumnError, OutputError, RequestError
 from astrosplit.formats.arrow import arrow_array, arrow_fields, flattened, from_arrow, to_arrow
 from astrosplit.formats.conversion import from_arrow_table
-from astrosplit.formats.table import Column, Field, RowTable, Table, is_instance
+from astrosplit.formats.table import Column, Field, RowTable, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.progress import Advance
 
 
-def wrap_table(table: Any) -> Table:
+def wrap_table(table: Any) -> InMemory:
     if is_instance(table, "astropy.table", "Table"):
         return _AstropyTable(table)
     if is_instance(table, "pandas", "DataFrame"):
@@ -35,7 +35,7 @@ def wrap_table(table: Any) -> Table:
         return _ArrayDict(table)
     raise RequestError(
         f"A {type(table).__name__} is not a table.",
-        "Give a path, an astropy Table, a pandas, Arrow or Polars frame, a structured array "
+        "Give a path, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured array "
         "or a dict of arrays.",
     )
 
@@ -100,7 +100,7 @@ def _cell_text(cell: Any) -> str | bytes:
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-class _InMemory(RowTable):
+class InMemory(RowTable):
     """Its sides are written as Parquet, which holds every type exactly."""
 
     name = "the table"
@@ -156,7 +156,7 @@ class _InMemory(RowTable):
         advance(self.rows)
 
 
-class _AstropyTable(_InMemory):
+class _AstropyTable(InMemory):
     def describe(self) -> list[Field]:
         self.meta = self.table.meta
         return [
@@ -175,7 +175,7 @@ class _AstropyTable(_InMemory):
         rows.write(path, format="parquet")
 
 
-class _PandasFrame(_InMemory):
+class _PandasFrame(InMemory):
     def describe(self) -> list[Field]:
         levels = [n for n in self.table.index.names if n is not None and n not in self.table]
         self._labels = {str(label): label for label in [*self.table.columns, *levels]}
@@ -191,7 +191,7 @@ class _PandasFrame(_InMemory):
         return pa.Table.from_pandas(rows)
 
 
-class _PolarsFrame(_InMemory):
+class _PolarsFrame(InMemory):
     def describe(self) -> list[Field]:
         return [Field(name) for name in self.table.columns]
 
@@ -202,7 +202,7 @@ class _PolarsFrame(_InMemory):
         return rows.to_arrow()
 
 
-class _ArrowTable(_InMemory):
+class _ArrowTable(InMemory):
     def describe(self) -> list[Field]:
         self._flat = flattened(pa.table(self.table))
         return arrow_fields(self.table.schema)
@@ -217,14 +217,14 @@ class _ArrowTable(_InMemory):
         return pa.table(rows)
 
 
-class _StructuredArray(_InMemory):
+class _StructuredArray(InMemory):
     def describe(self) -> list[Field]:
         described = getattr(self.table, "columns", None)  # a FITS_rec knows its units
         names = self.table.dtype.names
         return [Field(name, (described[name].unit or "") if described else "") for name in names]
 
 
-class _ArrayDict(_InMemory):
+class _ArrayDict(InMemory):
     def __init__(self, table: Mapping[Any, Any]) -> None:
         super().__init__(table)
         lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in table.items()}

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit.errors import FileError, RequestError
+from astrosplit.formats.partitions import hats_rows
 from astrosplit.formats.saving import FORMATS
 from astrosplit.formats.stored import COMPRESSIONS, StoredFile, unreadable
-from astrosplit.formats.table import Table
+from astrosplit.formats.table import Table, is_instance
 
 OWN_FOLDER = ".astrosplit"  # marks an output folder
 _BINARY_SUFFIXES = {".fz", *FORMATS["fits"], *FORMATS["parquet"], *FORMATS["hdf5"]}
@@ -55,6 +56,10 @@ def absolute(source: Any) -> Any:
     return os.path.abspath(os.path.expanduser(source)) if is_path else source
 
 
+def is_lazy(item: Any) -> bool:
+    return is_instance(item, "dask.dataframe", "DataFrame")
+
+
 def names_several(source: Any) -> bool:
     """Whether this is a list, a pattern or a folder, however many tables it holds today."""
     if isinstance(source, str | os.PathLike):
@@ -64,15 +69,18 @@ def names_several(source: Any) -> bool:
 
 def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
     """The tables in one input. A file's format is told from its first bytes, not its name."""
-    if not isinstance(item, Path):
+    if isinstance(item, Table):
+        return [item]
+    if not isinstance(item, Path | StoredFile):
         from astrosplit.formats.in_memory import wrap_table
 
         return [wrap_table(item)]
     try:
-        file = StoredFile(item)
+        file = StoredFile(item) if isinstance(item, Path) else item
+        item = file.path
         magic = file.read(0, 256).tobytes()
     except OSError as error:
-        raise unreadable(item, error) from error
+        raise unreadable(getattr(item, "path", item), error) from error
     if magic.startswith(b"SIMPLE  ="):
         from astrosplit.formats.fits import fits_tables
 
@@ -122,9 +130,10 @@ def _files(path: Path) -> list[Path]:
 
 
 def _tables_under(folder: Path) -> list[Path]:
-    """Without hidden files and earlier output folders."""
-    found = []
-    for entry in map(folder.joinpath, sorted(os.listdir(folder))):
+    """Without hidden files, earlier output folders, and the margins and indexes of HATS."""
+    found, catalogue = [], hats_rows(folder)
+    entries = map(folder.joinpath, sorted(os.listdir(folder))) if catalogue is None else catalogue
+    for entry in entries:
         if entry.name.startswith((".", "_")):
             continue
         if entry.is_dir() and not (entry / OWN_FOLDER).exists():

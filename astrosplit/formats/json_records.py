@@ -20,6 +20,7 @@ from astrosplit.formats.table import BLOCK_BYTES, Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.json_objects import MOST_DEPTH, find_objects
 from astrosplit.progress import Advance
+from astrosplit.resources import require_memory
 
 _AS_RECORDS = "Save one object for each row, as pandas does with orient='records'."
 
@@ -29,6 +30,7 @@ class JsonTable(StoredTable):
 
     def __init__(self, file: StoredFile) -> None:
         super().__init__(file, ".json")
+        require_memory(3 * file.size, f"Parsing {file.path}", "Cut it into smaller files.")
         lines = file.read(0, file.size)
         self._spans, stray = find_objects(lines)
         longest = int(np.diff(self._spans).max(initial=0))

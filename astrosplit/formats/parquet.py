@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from astrosplit.formats.arrow import arrow_fields, leaves, read_arrow, to_arrow
 from astrosplit.formats.conversion import from_arrow_table
+from astrosplit.formats.partitions import folder_keys, hats_root, read_properties
 from astrosplit.formats.stored import StoredFile, StoredTable
-from astrosplit.formats.table import BLOCK_BYTES, Column
+from astrosplit.formats.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 from astrosplit.progress import Advance
@@ -32,15 +33,32 @@ class ParquetTable(StoredTable):
             self.metadata, self.schema = source.metadata, source.schema_arrow
         self.rows = self.metadata.num_rows
         self.fields = arrow_fields(self.schema, file.path)
+        self._groups = range(self.metadata.num_row_groups)
+        if root := hats_root(file.path):
+            properties = read_properties(root)
+            main = {properties.get(f"hats_col_{x}"): f"pos.eq.{x};meta.main" for x in ("ra", "dec")}
+            self.fields = [
+                field._replace(ucd=main.get(field.name, field.ucd)) for field in self.fields
+            ]
+        else:
+            self.meta = {key.upper(): value for key, value in folder_keys(file.path).items()}
         self._nested = {f.name for f in leaves(self.schema) if pa.types.is_nested(f.type)}
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
-            table = source.read(columns=list(names))
+            table = source.read_row_groups(self._groups, columns=list(names))
         if names and len(table) != self.rows:
             raise self.file.damaged(f"it states {self.rows:,} rows, and holds {len(table):,}")
         advance(self.file.size)
         return read_arrow(self, table, names)
+
+    def windows(self, most_rows: int) -> list[Window]:
+        groups = (Window(0, self.metadata.row_group(i).num_rows, i, i + 1) for i in self._groups)
+        return joined_windows(groups, most_rows)
+
+    def restrict(self, window: Window) -> None:
+        super().restrict(window)
+        self._groups = range(window.start, window.stop)
 
     def is_scalar(self, name: str) -> bool:
         return name not in self._nested

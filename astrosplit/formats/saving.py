@@ -85,6 +85,14 @@ def _flattened(table: Any) -> Any:
     return table
 
 
+def _as_text(table: Any) -> Any:
+    """The writers of text would save a list as its printed form."""
+    table = _flattened(table)
+    for column in (own for own in table.itercols() if own.dtype == object or own.ndim > 1):
+        raise ValueError(f"column {column.name!r} holds more than one value a row")
+    return table
+
+
 def _plain_keywords(table: Any) -> dict[str, Any]:
     return {str(k): v for k, v in table.meta.items() if isinstance(v, str | int | float)}
 
@@ -125,7 +133,7 @@ def _votable(table: Any, path: Path) -> None:
 
 
 def _ipac(table: Any, path: Path) -> None:
-    table = _flattened(table)
+    table = _as_text(table)
     for column in table.itercols():
         if column.dtype.kind in "SU" and re.search(
             "[\r\n]", "".join(np.asarray(column, str).ravel())
@@ -180,5 +188,5 @@ _WRITERS: dict[str, Callable[[Any, Path], None]] = {
         str(path), format="hdf5", path="data", serialize_meta=True, overwrite=True
     ),
     "parquet": _parquet,
-    "csv": lambda table, path: _by_astropy("ascii.csv")(_flattened(table), path),
+    "csv": lambda table, path: _by_astropy("ascii.csv")(_as_text(table), path),
 }

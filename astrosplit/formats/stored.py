@@ -30,14 +30,17 @@ COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh"}
 class StoredFile:
     """Random access to a file. A compressed one is unpacked once, into a temporary file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unpacked: Path | None = None) -> None:
+        """`unpacked` is where several processes keep the one unpacked copy."""
         self.path = self.plain_path = path
-        self._stamp = self._current_stamp()
+        self.stamp = self._current_stamp()
         with path.open("rb") as stream:
             magic = stream.read(3)
         self.compression = _compression(magic)
-        if self.compression:
-            self._unpack()
+        if self.compression and unpacked and unpacked.exists():
+            self.plain_path = unpacked
+        elif self.compression:
+            self._unpack(unpacked)
         self.size = self.plain_path.stat().st_size
 
     @property
@@ -50,27 +53,22 @@ class StoredFile:
         with self.plain_path.open("rb") as stream:
             stream.seek(start)
             if stream.readinto(data.data) < len(data):
-                raise self._changed()
+                raise changed(self.path)
         return data
 
     def check_unchanged(self) -> None:
-        if not self.compression and self._current_stamp() != self._stamp:
-            raise self._changed()
+        if not self.compression and self._current_stamp() != self.stamp:
+            raise changed(self.path)
 
     def damaged(self, cause: object) -> FileError:
         return damaged(self.path, cause)
-
-    def _changed(self) -> FileError:
-        return FileError(
-            f"{self.path} changed after it was read.", "Split it again once nothing writes to it."
-        )
 
     def _current_stamp(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
-    def _unpack(self) -> None:
-        handle, name = tempfile.mkstemp(prefix="astrosplit-")
+    def _unpack(self, lasting: Path | None) -> None:
+        handle, name = tempfile.mkstemp(prefix="astrosplit-", dir=lasting and lasting.parent)
         self.plain_path = Path(name)
         weakref.finalize(self, _remove_own, self.plain_path, os.getpid())
         try:
@@ -79,10 +77,12 @@ class StoredFile:
         except Exception as error:  # each decompressor has exceptions of its own
             if isinstance(error, OSError) and error.errno:
                 raise FileError(
-                    f"{self.path} cannot be unpacked in {tempfile.gettempdir()}: {error.strerror}.",
+                    f"{self.path} cannot be unpacked in {Path(name).parent}: {error.strerror}.",
                     "Free some space there, or set TMPDIR to a folder that has room.",
                 ) from error
             raise self.damaged(error) from error
+        if lasting:
+            self.plain_path = self.plain_path.replace(lasting)
 
 
 class Companion(NamedTuple):
@@ -195,6 +195,12 @@ def full_suffix(path: Path) -> str:
 
 def damaged(path: Path, cause: object) -> FileError:
     return FileError(f"{path} is truncated or damaged: {cause}.", "Download or export it again.")
+
+
+def changed(path: Path) -> FileError:
+    return FileError(
+        f"{path} changed after it was read.", "Split it again once nothing writes to it."
+    )
 
 
 def unreadable(path: Path, error: OSError) -> FileError:

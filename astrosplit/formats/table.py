@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -34,6 +34,32 @@ class Field(NamedTuple):
     ucd: str = ""
     frame: str = ""  # of a coordinate: astropy's name, and any equinox, as `fk4 B1950`
     epoch: float | None = None  # the Julian year of a coordinate
+
+
+class Window(NamedTuple):
+    """Consecutive rows of a table, and where its format finds them."""
+
+    first_row: int
+    rows: int
+    start: int = 0
+    stop: int = 0
+
+
+def joined_windows(windows: Iterable[Window], most_rows: int) -> list[Window]:
+    """Consecutive ones joined up to so many rows, and their first rows counted."""
+    joined = [Window(0, 0, -1)]
+    for window in windows:
+        last = joined[-1]
+        if last.rows and last.rows + window.rows > most_rows:
+            joined.append(window._replace(first_row=last.first_row + last.rows))
+        else:
+            start = window.start if last.start < 0 else last.start
+            joined[-1] = Window(last.first_row, last.rows + window.rows, start, window.stop)
+    return joined
+
+
+def even_windows(rows: int, most_rows: int) -> list[Window]:
+    return [Window(row, min(most_rows, rows - row)) for row in range(0, max(rows, 1), most_rows)]
 
 
 @dataclass(frozen=True)
@@ -67,6 +93,7 @@ class Table(ABC):
     meta: Mapping[Any, Any] = MappingProxyType({})  # keywords, unless a format looks them up itself
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
+    first_row = 0  # in its file, once it is restricted to a window
 
     @abstractmethod
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
@@ -75,6 +102,19 @@ class Table(ABC):
     @abstractmethod
     def take(self, mask: Array) -> Any:
         """The rows under `mask`, as a table in memory."""
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.rows
+
+    def windows(self, most_rows: int) -> list[Window]:
+        """Stretches of about so many rows that can be read alone; one, in some formats."""
+        self.read([], lambda size: None)
+        return [Window(0, self.rows)]
+
+    def restrict(self, window: Window) -> None:
+        """From now on, `read` and `take` see only these rows."""
+        self.first_row, self.rows = window.first_row, window.rows
 
     def keyword(self, name: str) -> Any:
         """A value from the file's header, or None."""
@@ -99,7 +139,7 @@ class Table(ABC):
 
     def place(self, row: int) -> tuple[str, int]:
         """The file that a row is in, and its number there."""
-        return self.name, row
+        return self.name, self.first_row + row
 
     def not_scalar(self, name: str, holds: object) -> ColumnError:
         return ColumnError(

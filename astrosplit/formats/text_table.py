@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,15 +16,17 @@ from astrosplit.formats.astropy_header import described
 from astrosplit.formats.conversion import astropy_reading, typed_table
 from astrosplit.formats.records import MAX_RECORD_BYTES, Block, append_records, count_records
 from astrosplit.formats.stored import StoredFile, StoredTable
-from astrosplit.formats.table import BLOCK_BYTES, Column
+from astrosplit.formats.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.formats.text_headers import declared_layout
 from astrosplit.formats.text_layout import find_layout, read_head
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.csv_records import scan_fixed_width, scan_records
+from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.text import Text, concatenate, gather_spans
 from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.progress import Advance
 
+_BLOCKS_AT_ONCE = 64
 _TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
@@ -45,37 +47,27 @@ class TextTable(StoredTable):
         self.meta = layout.keywords
         self._line_end = (_LINE_END.findall(head[: layout.start][-2:]) or [b"\n"])[-1]
         self._blocks: list[Block] = []
+        self._span = layout.start, file.size
         if layout.header is not None:  # it came from another file, so the sides are another format
             self.suffix = layout.suffix + file.compression
 
+    @property
+    def estimated_rows(self) -> int:
+        sample = self.file.read(self.layout.start, 2**16)
+        lines = max(np.count_nonzero(sample == ord(end)) for end in "\r\n")
+        return int((self._span[1] - self._span[0]) * lines // max(1, len(sample)))
+
+    def windows(self, most_rows: int) -> list[Window]:
+        found = (scan.block for scans in self._scans([]) for scan in scans)
+        return joined_windows((Window(0, len(b.spans), b.start, b.end) for b in found), most_rows)
+
+    def restrict(self, window: Window) -> None:
+        super().restrict(window)
+        self._span = window.start, window.stop
+
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
-        layout = self.layout
-        slots = np.array([names.index(f.name) if f.name in names else -1 for f in layout.fields])
-        marks = range(layout.start + BLOCK_BYTES, self.file.size, BLOCK_BYTES)
-        cuts = sorted({layout.start, *map(self._next_line, marks), self.file.size})
-
-        def scan(span: tuple[int, int]) -> _Scan:
-            advance(span[1] - span[0])
-            return self._scan(*span, slots)
-
-        # Each block is taken to start with a record. Where a quoted line break makes that
-        # wrong, the block before it stops short, and it is scanned again from there.
-        scans, self._blocks, start = in_parallel(scan, pairwise(cuts)), [], layout.start
-        for i, stop in enumerate(cuts[1:]):
-            if scans[i].block.start != start:
-                scans[i] = self._scan(start, stop, slots)
-            self._blocks.append(scans[i].block)
-            start = scans[i].block.end
-            if scans[i].misfit:
-                fault = f"has {scans[i].misfit} fields, and the header has {len(slots)}"
-                raise self._refuse(
-                    start,
-                    "has a value that reaches out of its column" if layout.extents else fault,
-                    "Mend that line. If it is the last, the file may be truncated.",
-                )
-            if stop - start > MAX_RECORD_BYTES or start < stop == self.file.size:
-                raise self._refuse(start, "opens a quote that is not closed", "Close the quote.")
-        self._refuse_totals()
+        layout, scans = self.layout, [scan for own in self._scans(names, advance) for scan in own]
+        self._blocks = [scan.block for scan in scans]
         self.rows = count_records(self._blocks)
 
         def column(k: int) -> Column:
@@ -86,11 +78,15 @@ class TextTable(StoredTable):
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         header = self.layout.header or self.file.read(0, self.layout.start).tobytes()
+        counts, done = histogram(sides, 256), 0
         for side, path in paths.items():
-            path.write_bytes(self.layout.recounted(header, int(np.count_nonzero(sides == side))))
-        append_records(
-            self._blocks, lambda b: self._read_lines(b.start, b.end), sides, paths, advance
-        )
+            path.write_bytes(self.layout.recounted(header, int(counts[side])))
+        found = ([scan.block for scan in scans] for scans in self._scans([]))
+        for stretches in [self._blocks] if self._blocks else found:
+            own = sides[done : (done := done + count_records(stretches))]
+            append_records(
+                stretches, lambda b: self._read_lines(b.start, b.end), own, paths, advance
+            )
 
     def load(self, path: Path) -> Any:
         if self.layout.format != "csv":
@@ -119,6 +115,44 @@ class TextTable(StoredTable):
         columns = self.read([field.name for field in self.fields], lambda size: None)
         return typed_table(self, columns, self.layout.decimal)
 
+    def _scans(
+        self, names: Sequence[str], advance: Advance = lambda size: None
+    ) -> Iterator[list[_Scan]]:
+        """The blocks in order, some at a time, with the named columns' cells."""
+        layout, (start, end) = self.layout, self._span
+        slots = np.array([names.index(f.name) if f.name in names else -1 for f in layout.fields])
+        marks = map(self._next_line, range(start + BLOCK_BYTES, end, BLOCK_BYTES))
+        spans = list(pairwise(sorted({start, *(min(mark, end) for mark in marks), end})))
+        rows, last = 0, None
+
+        def scan(span: tuple[int, int]) -> _Scan:
+            advance(span[1] - span[0])
+            return self._scan(*span, slots)
+
+        # Each block is taken to start with a record. Where a quoted line break makes that
+        # wrong, the block before it stops short, and it is scanned again from there.
+        for some in blocks(len(spans), _BLOCKS_AT_ONCE):
+            scans = in_parallel(scan, spans[some])
+            for i, (_, stop) in enumerate(spans[some]):
+                if scans[i].block.start != start:
+                    scans[i] = self._scan(start, stop, slots)
+                block, _, misfit = scans[i]
+                start, rows = block.end, rows + len(block.spans)
+                last = block if len(block.spans) else last
+                if misfit:
+                    fault = f"has {misfit} fields, and the header has {len(slots)}"
+                    raise self._refuse(
+                        start,
+                        rows,
+                        "has a value that reaches out of its column" if layout.extents else fault,
+                        "Mend that line. If it is the last, the file may be truncated.",
+                    )
+                if stop - start > MAX_RECORD_BYTES or start < stop == end:
+                    raise self._refuse(start, rows, "opens a quote that is not closed", "Close it.")
+            yield scans
+        if last is not None and end == self.file.size:
+            self._refuse_totals(last, rows - 1)
+
     def _scan(self, start: int, stop: int, slots: Array) -> _Scan:
         data, layout = self._read_lines(start, stop), self.layout
         if layout.extents:
@@ -146,15 +180,14 @@ class TextTable(StoredTable):
                 return start + found.end()
             if start + length >= self.file.size:
                 return self.file.size
-        raise self._refuse(start, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
+        raise self._refuse(start, 0, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
 
-    def _refuse_totals(self) -> None:
-        for last in [block for block in self._blocks if len(block.spans)][-1:]:
-            start = last.start + int(last.spans[-1, 0])
-            if self.format == "csv" and _TOTALS.match(self.file.read(start, 20).tobytes()):
-                raise self._refuse(start, "holds totals, not an observation", "Delete that line.")
+    def _refuse_totals(self, last: Block, row: int) -> None:
+        start = last.start + int(last.spans[-1, 0])
+        if self.format == "csv" and _TOTALS.match(self.file.read(start, 20).tobytes()):
+            raise self._refuse(start, row, "holds totals, not an observation", "Delete that line.")
 
-    def _refuse(self, start: int, fault: str, remedy: str) -> FileError:
+    def _refuse(self, start: int, row: int, fault: str, remedy: str) -> FileError:
         breaks = {ord("\n"): 0, ord("\r"): 0}
         for block in blocks(start, BLOCK_BYTES):
             data = self.file.read(block.start, block.stop - block.start)
@@ -163,7 +196,7 @@ class TextTable(StoredTable):
         return FileError(
             f"Line {max(breaks.values()) + 1:,} of {self.name} {fault}: {text!r}.",
             remedy,
-            rows=[count_records(self._blocks)],
+            rows=[self.first_row + row],
         )
 
 

@@ -37,7 +37,11 @@ class VoTable(StoredTable):
         super().__init__(file, ".vot")
         self.outlines, self.outline = outlines, outline
         self.fields, self.meta = outline.fields, outline.parameters
-        self._rows = rows_of(file, outline)
+        self._rows, self._scanned = rows_of(file, outline), False
+
+    @property
+    def estimated_rows(self) -> int:
+        return (self.outline.stop - self.outline.start) // (12 * len(self.fields))
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         for name in names:
@@ -47,7 +51,7 @@ class VoTable(StoredTable):
                 raise ColumnError(f"Two columns of {self.name} are {name!r}.", "Rename one.")
         slots = np.array([names.index(f.name) if f.name in names else -1 for f in self.fields])
         columns = dict(zip(names, self._rows.read(slots), strict=True))
-        self.rows = self._rows.count
+        self.rows, self._scanned = self._rows.count, True
         advance(self.file.size)
         return columns
 
@@ -65,6 +69,8 @@ class VoTable(StoredTable):
         return found
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        if not self._scanned:
+            self.read([], lambda size: None)
         at = 0
         for rows in sorted([self._rows, *self.aligned], key=lambda own: own.outline.start):
             outline = rows.outline

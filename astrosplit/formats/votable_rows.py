@@ -29,6 +29,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text, concatenate, gather_spans
 from astrosplit.kernels.votable_rows import scan_binary, scan_tabledata
 from astrosplit.progress import Advance
+from astrosplit.resources import require_memory
 
 _NUMBERS = {"unsignedByte": "u1", "short": ">i2", "int": ">i4", "long": ">i8"}
 _NUMBERS |= {"float": ">f4", "double": ">f8"}
@@ -143,7 +144,9 @@ class BinaryRows:
 
     @cached_property
     def _stream(self) -> Array:
-        letters = self.file.read(self.outline.start, self.outline.stop - self.outline.start)
+        size = self.outline.stop - self.outline.start
+        require_memory(4 * size, f"Decoding {self.file.path}", "Fetch it in smaller files.")
+        letters = self.file.read(self.outline.start, size)
         try:
             # Padding ends a piece, and some writers encode each row as one.
             pieces = letters.tobytes().replace(b"==", b"=").split(b"=")

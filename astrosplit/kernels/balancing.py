@@ -42,21 +42,32 @@ class Tally(NamedTuple):
         return np.diff(offsets_of(self.rows)[self.starts])
 
 
-def tally(keys: Array, key_count: int, classes: Array | None, class_count: int = 1) -> Tally:
-    """Count rows by key and class. Rows of key -1 are left out."""
+def tally(
+    keys: Array,
+    key_count: int,
+    classes: Array | None,
+    class_count: int = 1,
+    weights: Array | None = None,
+) -> Tally:
+    """Count rows, or add up their `weights`, by key and class. Rows of key -1 are left out."""
     pairs = (
         keys
         if classes is None
         else np.where(keys < 0, -1, keys.astype(np.int64) * class_count + classes)
     )
     size = key_count * class_count
-    if size <= 4 * len(keys):
+    if size <= 4 * len(keys) and weights is None:
         rows = histogram(pairs, size)
         pairs = np.flatnonzero(rows)
         rows = rows[pairs]
     else:
-        runs = sort_into_runs(pairs[pairs >= 0].astype(np.uint64), size.bit_length())
-        pairs, rows = runs.keys.view(np.int64), np.diff(runs.starts).astype(np.int64)
+        runs = sort_into_runs(pairs[keys >= 0].astype(np.uint64), size.bit_length())
+        before = (
+            runs.starts
+            if weights is None
+            else offsets_of(weights[keys >= 0][runs.rows])[runs.starts]
+        )
+        pairs, rows = runs.keys.view(np.int64), np.diff(before).astype(np.int64)
     starts = offsets_of(np.bincount(pairs // class_count, minlength=key_count))
     return Tally(starts, pairs % class_count, rows, class_count)
 

@@ -55,8 +55,17 @@ def histogram(codes: Array, size: int) -> Array:
     return np.sum(in_parallel(count, parts), axis=0)
 
 
-def rows_by_side(codes: Array, count: int, sides: Array, side_count: int) -> Array:
-    """The number of rows of each code on each side. The last line is for the code -1."""
+def rows_by_side(
+    codes: Array, count: int, sides: Array, side_count: int, weights: Array | None = None
+) -> Array:
+    """The number of rows of each code on each side. The last line is for the code -1.
+
+    With `weights`, each entry stands for so many rows.
+    """
+    if weights is not None:
+        cells = codes.astype(np.int64) % (count + 1) * side_count + sides
+        summed = np.bincount(cells, weights, (count + 1) * side_count)
+        return summed.astype(np.int64).reshape(-1, side_count)
     counts = np.zeros((count + 1, side_count), np.int32)
     _count_pairs(readonly(codes, np.int32), readonly(sides, np.uint8), counts)
     return counts

@@ -27,6 +27,9 @@ class Names(NamedTuple):
     text: Text
 
 
+_NO_NAMES = Names(np.zeros(0, np.int32), np.zeros(0, np.uint64), Text.of([]))
+
+
 class Places(NamedTuple):
     groups: Array = np.zeros(0, np.int32)
     ra: Array = np.zeros(0)
@@ -72,43 +75,42 @@ def link(first: Evidence, second: Evidence, radius_deg: float | None) -> Labelin
     if ra is None or not radius_deg or not len(first.tracks.ra) + len(second.tracks.ra):
         return components, count
     into, span = np.split(components, [first.count]), joined_spans(first.span, second.span)
-    placed = _both(into, first.places[:1], second.places[:1])[0], count
-    tracks = Tracks(*_both(into, first.tracks, second.tracks))
+    placed = _stacked(into, first.places[:1], second.places[:1])[0], count
+    tracks = Tracks(*_stacked(into, first.tracks, second.tracks))
     return relabeled(components, join_along_tracks(ra, dec, placed, tracks, span, radius_deg))
 
 
-def union(first: Evidence, second: Evidence, components: Labeling) -> Evidence:
-    """Both, with nothing twice, in the groups that `link` gave."""
-    into = np.split(components[0], [first.count])
+def union(several: Sequence[Evidence], components: Labeling) -> Evidence:
+    """All of it, with nothing twice. `components` has the new group of each of their groups."""
+    into = np.split(components[0], np.cumsum([own.count for own in several[:-1]]))
     names = {}
-    for space in {**first.names, **second.names}:
-        own = [
-            (e.names[space], m)
-            for e, m in zip((first, second), into, strict=True)
-            if space in e.names
-        ]
-        hashes = np.concatenate([one.hashes for one, _ in own])
-        kept = first_of_each(hashes)
-        groups = np.concatenate([look_up(mapping, one.groups) for one, mapping in own])
-        names[space] = Names(
-            groups[kept], hashes[kept], concatenate([n.text for n, _ in own])[kept]
+    for space in dict.fromkeys(space for own in several for space in own.names):
+        named = [own.names.get(space, _NO_NAMES) for own in several]
+        groups, hashes = _stacked(into, *(own[:2] for own in named))
+        names[space] = distinct_names(
+            Names(groups, hashes, concatenate([own.text for own in named]))
         )
-    outlines = _both(into, first.outlines, second.outlines)
+    outlines = _stacked(into, *(own.outlines for own in several))
     kept = np.unique(outlines[1].reshape(-1, 12), axis=0, return_index=True)[1]
     return Evidence(
         components[1],
         names,
-        distinct_places(Places(*_both(into, first.places, second.places))),
+        distinct_places(Places(*_stacked(into, *(own.places for own in several)))),
         Outlines(*(array[kept] for array in outlines)),
-        distinct_tracks(Tracks(*_both(into, first.tracks, second.tracks))),
-        joined_spans(first.span, second.span),
+        distinct_tracks(Tracks(*_stacked(into, *(own.tracks for own in several)))),
+        joined_spans(*(own.span for own in several)),
     )
 
 
-def _both(into: Sequence[Array], one: Sequence[Array], other: Sequence[Array]) -> list[Array]:
-    """Two sets of arrays as one. The first of each holds groups, which `into` renumbers."""
-    groups = np.concatenate([look_up(into[0], one[0]), look_up(into[1], other[0])])
-    return [groups, *map(np.concatenate, zip(one[1:], other[1:], strict=True))]
+def _stacked(into: Sequence[Array], *several: Sequence[Array]) -> list[Array]:
+    """Sets of arrays as one. The first of each holds groups, which `into` renumbers."""
+    groups = [look_up(new, own[0]) for new, own in zip(into, several, strict=True)]
+    return list(map(np.concatenate, [groups, *zip(*(own[1:] for own in several), strict=True)]))
+
+
+def distinct_names(names: Names) -> Names:
+    kept = first_of_each(names.hashes)
+    return Names(names.groups[kept], names.hashes[kept], names.text[kept])
 
 
 def distinct_tracks(tracks: Tracks) -> Tracks:

@@ -96,7 +96,7 @@ def _with_aliases(
     """Each group also goes by every alias of its ids, in every id column."""
     owners = np.full(aliases.count + 1, -1, np.int32)
     for keys in ids:
-        owners[aliases.objects_of(keys)] = labels[keys.first_rows]
+        owners[aliases.objects_of(keys.numbered[1])] = labels[keys.first_rows]
     groups, joined = owners[aliases.objects], {}
     for space, own in names.items():
         new = np.flatnonzero((groups >= 0) & ~np.isin(aliases.hashes, own.hashes))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.balancing import Tally, fill_shares
 from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import codes_per_group, look_up, minimum_per_group
-from astrosplit.memory.evidence import Evidence, link
+from astrosplit.memory.evidence import Evidence, link, union
 from astrosplit.rules.sides import CONFLICT, NEW, TEST, TRAIN, VALIDATION, Shares
 
 _SIGN = np.uint64(2**63)
@@ -43,6 +45,13 @@ class Memory:
     purges: dict[str, Exposure] = field(default_factory=dict)
     releases: tuple[str, ...] = ()  # a mark of each run that wrote it, the latest last
 
+    def followed_by(self, digest: str, keys: Iterable[Array]) -> tuple[str, ...]:
+        """The marks after one more run."""
+        mark = hashlib.sha256(repr((self.releases, digest)).encode())
+        for own in keys:
+            mark.update(own[:: max(1, len(own) // 10_000)].tobytes())
+        return (*self.releases, mark.hexdigest()[:16])
+
 
 @dataclass(frozen=True)
 class Recall:
@@ -55,6 +64,32 @@ class Recall:
     inherited: Array  # for each component: a side, CONFLICT or NEW
     keys: Array
 
+    @property
+    def lacks_dates(self) -> bool:
+        """Whether there are tracks, and one side of the match has no epoch for them to reach."""
+        both = self.evidence, self.earlier.evidence
+        undated = any(len(own.places.ra) and np.isnan(own.span[0]) for own in both)
+        return undated and any(len(own.tracks.ra) for own in both)
+
+
+class Recognition(NamedTuple):
+    """How many of a rule's groups an earlier release knew."""
+
+    noun: str
+    of_sources: bool
+    known: int
+    groups: int
+    lacks_dates: bool
+
+
+def inherited_from(sides: Array) -> Array:
+    """A side, CONFLICT or NEW, from the bits that `codes_per_group` gives of remembered sides."""
+    return _INHERITED[sides]
+
+
+def sides_by_hash(keys: Array, inherited: Array, shares: Shares) -> Array:
+    return np.where(inherited == NEW, shares.by_position(keys), inherited)
+
 
 def recall(
     evidence: Evidence, keys: Array, earlier: Remembered, radius_deg: float | None
@@ -62,7 +97,7 @@ def recall(
     """A component that touches one side inherits it, and one that touches several is a conflict."""
     components, count = link(evidence, earlier.evidence, radius_deg)
     today, before = components[: evidence.count], components[evidence.count :]
-    inherited = _INHERITED[codes_per_group(earlier.sides, before, count)]
+    inherited = inherited_from(codes_per_group(earlier.sides, before, count))
     own, old = least_key(keys, today, count), least_key(earlier.keys, before, count)
     present = int(today.max(initial=-1)) + 1
     return Recall(
@@ -75,19 +110,33 @@ def recall(
     )
 
 
-def with_sides_of_known_keys(inherited: Array, keys: Array, earlier: Remembered) -> Array:
+def with_sides_of_known_keys(
+    inherited: Array, keys: Array, old_keys: Array, old_sides: Array
+) -> Array:
     """A balance places whole keys, so a new group whose key has a side takes that side."""
-    placed = np.flatnonzero(earlier.sides <= TEST)
-    order = placed[earlier.keys[placed].argsort()]
-    new = np.flatnonzero((inherited == NEW) & np.isin(keys, earlier.keys[order]))
+    placed = np.flatnonzero(old_sides <= TEST)
+    order = placed[np.lexsort((old_sides[placed], old_keys[placed]))]
+    new = np.flatnonzero((inherited == NEW) & np.isin(keys, old_keys[order]))
     inherited = inherited.copy()
-    inherited[new] = earlier.sides[order[np.searchsorted(earlier.keys[order], keys[new])]]
+    inherited[new] = old_sides[order[np.searchsorted(old_keys[order], keys[new])]]
     return inherited
 
 
 def least_key(keys: Array, groups: Array, count: int) -> Array:
     least = minimum_per_group((keys ^ _SIGN).view(np.int64), groups, count, 2**63 - 1)
     return least.view(np.uint64) ^ _SIGN
+
+
+def joined_parts(parts: Sequence[tuple[Remembered, Array]]) -> Remembered:
+    """One rule's groups from parts of them, each with its groups' numbers among all."""
+    numbers = np.concatenate([own for _, own in parts]).astype(np.int32)
+    count = int(numbers.max(initial=-1)) + 1
+    sides, keys = np.zeros(count, np.uint8), np.zeros(count, np.uint64)
+    sides[numbers] = np.concatenate([own.sides for own, _ in parts])
+    keys[numbers] = np.concatenate([own.keys for own, _ in parts])
+    rows = np.bincount(numbers, np.concatenate([own.rows for own, _ in parts]), count)
+    evidence = union([own.evidence for own, _ in parts], (numbers, count))
+    return Remembered(evidence, sides, keys, rows.astype(np.int64))
 
 
 def with_fresh_test(memory: Memory) -> Memory:

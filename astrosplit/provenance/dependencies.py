@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -29,6 +30,17 @@ from astrosplit.provenance.lineage import Lineage, product_names, read_lineage
 from astrosplit.provenance.usage import Usage, Values
 
 NIGHT = "night"
+
+
+class KnownDependencies(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    @property
+    def lineage(self) -> Lineage: ...
+    @property
+    def recognised(self) -> Iterable[str]: ...
+    def rows_in_lineage(self) -> bool: ...
+    def usage(self, name: str) -> Usage: ...
 
 
 class Dependencies:
@@ -126,7 +138,11 @@ class Dependencies:
             return [(names[i],) for i in firsts.argsort().argsort()]
 
         return Values(
-            codes, len(distinct), list_names, lambda c: keys.label(int((codes == c).argmax()))
+            codes,
+            len(distinct),
+            list_names,
+            lambda c: keys.label(int((codes == c).argmax())),
+            distinct,
         )
 
     def _extracted(self, readers: dict[int, Calibration]) -> Values:

@@ -21,10 +21,9 @@ class Values:
 
     codes: Array
     count: int
-    list_names: Callable[
-        [], Sequence[tuple[str, ...]]
-    ]  # costly for a large table, and often not needed
+    list_names: Callable[[], Sequence[tuple[str, ...]]]  # costly, and often not needed
     show: Callable[[int], str]
+    hashes: Array | None = None  # of each code's value, where they are at hand
 
     @cached_property
     def names(self) -> Sequence[tuple[str, ...]]:

@@ -1,38 +1,54 @@
-"""Counts what an assignment reached."""
+"""Puts what was counted and examined into one Report."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from astrosplit.auditing.examination import Examination
-from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS, SAME_SOURCE, Leaks, count_leaks
+from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS, SAME_SOURCE, Leaks
 from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Dependency
-from astrosplit.columns.classes import Classes
+from astrosplit.auditing.totals import Totals
+from astrosplit.columns.clock import show_date
+from astrosplit.columns.dataset import Notes
 from astrosplit.errors import counted, listing
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import codes_per_group, histogram, rows_by_side
 from astrosplit.report.model import GridCell, Report, RuleSummary, Side
-from astrosplit.rules.sides import CODES, NO_KEY, SIDES, TEST
-from astrosplit.rules.verdict import Verdict, cross
-from astrosplit.splitting import Assignment
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import CODES, NO_KEY, SIDES, TEST, rows_on_sides
+from astrosplit.rules.verdict import RuleCount, Verdict, cross
 
 
-def build_report(
-    assignment: Assignment, examined: Examination, offending: dict[str, Array] | None = None
-) -> Report:
-    """`offending` has the rows that an audit found, and is None for a split of our own."""
-    data, grouping, notes = assignment.data, assignment.grouping, assignment.data.notes
-    outcomes = histogram(assignment.outcomes, len(CODES)).tolist()
-    seen = codes_per_group(assignment.sides, grouping.labels, grouping.count) if grouping else None
-    leaks = count_leaks(assignment, offending or {})
+class Subject(NamedTuple):
+    """What is reported on."""
+
+    files: list[str]
+    starts: Array
+    whole_files: bool
+    recipe: Recipe
+    notes: Notes
+    digest: str
+    offending: Mapping[str, Array] | None  # the rows that an audit found; None for our own split
+
+
+def build_report(subject: Subject, totals: Totals, examined: Examination) -> Report:
+    notes, leaks, groups, outcomes = (
+        subject.notes,
+        totals.leaks,
+        totals.groups,
+        totals.outcomes.tolist(),
+    )
+    audit = subject.offending is not None
     unchecked, warnings = [*notes.not_checked, *examined.not_checked], list(notes.warnings)
-    if assignment.sources is None:
-        how = "--id COLUMN" if offending is not None else "--id COLUMN --report-only"
+    if leaks.test_rows is None:
+        how = "--id COLUMN" if audit else "--id COLUMN --report-only"
         unchecked.insert(0, f"Whether test sources were trained on: add {how}.")
-    if leaks.test_rows and seen is not None and SAME_SOURCE not in leaks.kinds:
-        tested = np.count_nonzero(seen & 1 << TEST)
+    if leaks.test_rows and totals.groups_by_side and SAME_SOURCE not in leaks.kinds:
+        tested = counted(totals.groups_by_side[TEST], "test source")
         warnings.append(
-            f"{leaks.test_sources:,} of {counted(tested, 'test source')} were seen in development "
+            f"{leaks.test_sources:,} of {tested} were seen in development "
             f"({counted(leaks.test_rows, 'test row')}), so this is no test on new sources."
         )
     if leaks.validation_rows:
@@ -40,35 +56,36 @@ def build_report(
             f"The sources of {counted(leaks.validation_rows, 'validation row')} are in train."
         )
     verdict, leaked = _verdict(leaks, examined.dependencies)
-    files, starts = data.files()
+    inputs = zip(subject.files, np.diff(subject.starts).tolist(), strict=True)
+    dates = [
+        f"{name} runs from {show_date(first)} to {show_date(last)} UTC."
+        for name, (first, last) in notes.dates.items()
+    ]
     return Report(
         verdict=verdict,
         leaked=leaked,
-        audit=offending is not None,
-        whole_files=data.parts[0].table.whole_files,
-        inputs=[
-            {"name": n, "rows": rows}
-            for n, rows in zip(files, np.diff(starts).tolist(), strict=True)
-        ],
-        rows=data.rows,
-        groups=grouping.count if grouping else None,
-        keys=grouping.key_ranks[1] if grouping and offending is None else None,
-        group_noun=grouping.noun if grouping else None,
+        audit=audit,
+        whole_files=subject.whole_files,
+        inputs=[{"name": name, "rows": rows} for name, rows in inputs],
+        rows=sum(outcomes),
+        groups=groups.groups if groups else None,
+        keys=groups.keys if groups else None,
+        group_noun=groups.noun if groups else None,
         columns=notes.columns,
-        rules=[_summarise(verdict) for verdict in assignment.verdicts],
-        sides=_sides(assignment, [*outcomes[: TEST + 1], sum(outcomes[NO_KEY:])], seen),
+        rules=list(map(_summarise, totals.rules)),
+        sides=_sides(subject.recipe, totals),
         excluded={CODES[c]: outcomes[c] for c in range(NO_KEY, len(CODES)) if outcomes[c]},
-        grid=_grid(assignment.verdicts),
-        classes=_classes(examined.classes, assignment.sides),
+        grid=_grid(totals),
+        classes=_classes(*examined.classes) if examined.classes else {},
         leaks=leaks,
         dependencies=examined.dependencies,
         coverage=examined.coverage,
         neighbours=examined.neighbours,
-        findings=list(dict.fromkeys(notes.findings)),
+        findings=list(dict.fromkeys([*dates, *notes.findings])),
         warnings=warnings,
         not_checked=list(dict.fromkeys(unchecked)),
-        digest=assignment.digest,
-        offending=offending or {},
+        digest=subject.digest,
+        offending=dict(subject.offending or {}),
         sample=examined.sample,
     )
 
@@ -102,60 +119,45 @@ def _verdict(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]:
     return " ".join(words), False
 
 
-def _sides(assignment: Assignment, rows: list[int], seen: Array | None) -> dict[str, Side]:
-    recipe, sides = assignment.recipe, {}
-    shares = recipe.shares.wanted if assignment.verdicts and recipe.uses_shares else {}
-    asked = {side: float(share) for side, share in shares.items()}
+def _sides(recipe: Recipe, totals: Totals) -> dict[str, Side]:
+    rows, sides = rows_on_sides(totals.outcomes), {}
+    shares = recipe.shares.wanted if totals.rules and recipe.uses_shares else {}
     for side, name in enumerate(SIDES):
-        groups = None if seen is None else int(np.count_nonzero(seen & 1 << side))
+        groups = totals.groups_by_side[side] if totals.groups_by_side else None
         sides[name] = Side(
             rows=rows[side],
             groups=groups,
-            row_share=rows[side] / assignment.data.rows,
-            group_share=None if seen is None or groups is None else groups / max(1, len(seen)),
-            asked_share=asked.get(side),
+            row_share=rows[side] / sum(rows),
+            group_share=(groups or 0) / max(1, totals.groups.groups) if totals.groups else None,
+            asked_share=float(shares[side]) if side in shares else None,
         )
     return sides
 
 
-def _summarise(verdict: Verdict) -> RuleSummary:
-    counts, grouping = histogram(verdict.codes, len(CODES)), verdict.grouping
-    return RuleSummary(
-        description=verdict.description,
-        rows={CODES[verdict.meanings[code]]: int(counts[code]) for code in np.flatnonzero(counts)},
-        group_noun=grouping.noun if grouping else None,
-        groups=grouping.count if grouping else None,
-        keys=grouping.key_ranks[1] if grouping else None,
-    )
+def _summarise(rule: RuleCount) -> RuleSummary:
+    meanings = Verdict("", rule.rows, rule.has_validation).meanings
+    rows = {CODES[meanings[code]]: int(rule.rows[code]) for code in np.flatnonzero(rule.rows)}
+    noun, groups, keys = rule.groups[:3] if rule.groups else (None, None, None)
+    return RuleSummary(rule.description, rows, noun, groups, keys)
 
 
-def _grid(verdicts: list[Verdict]) -> list[GridCell]:
-    if len(verdicts) < 2:
+def _grid(totals: Totals) -> list[GridCell]:
+    if len(totals.rules) < 2:
         return []
-    shape = (len(CODES),) * len(verdicts)
-    combined = np.zeros(len(verdicts[0].codes), np.int32)
-    for verdict in verdicts:
-        combined *= len(CODES)
-        combined += verdict.codes
-    counts = histogram(combined, int(np.prod(shape)))
-    cells = np.flatnonzero(counts)
+    cells = sorted(totals.grid)
     corners = [
-        Verdict("", codes.astype(np.uint8), verdict.has_validation)
-        for codes, verdict in zip(np.unravel_index(cells, shape), verdicts, strict=True)
+        Verdict("", np.array(codes, np.uint8), rule.has_validation)
+        for codes, rule in zip(zip(*cells, strict=True), totals.rules, strict=True)
     ]
     return [
         GridCell(
-            [CODES[c.meanings[c.codes[i]]] for c in corners], CODES[outcome], int(counts[cell])
+            [CODES[c.meanings[c.codes[i]]] for c in corners], CODES[outcome], totals.grid[cell]
         )
         for i, (cell, outcome) in enumerate(zip(cells, cross(corners), strict=True))
     ]
 
 
-def _classes(classes: Classes | None, sides: Array) -> dict[str, dict[str, int]]:
-    if classes is None:
-        return {}
-    codes, names = classes
-    rows = rows_by_side(codes, len(names), sides, len(SIDES))[:-1]
+def _classes(names: list[str], rows: Array) -> dict[str, dict[str, int]]:
     return {
         names[c]: dict(zip(SIDES, rows[c].tolist(), strict=True))
         for c in np.argsort(-rows.sum(axis=1), kind="stable")

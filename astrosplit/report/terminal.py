@@ -98,7 +98,7 @@ def _dependencies(report: Report) -> Iterator[RenderableType]:
         yield literal(f"\n{first.name}: {first.example}. {first.meaning}")
         for remedy in first.remedies:
             yield literal(f"  --{remedy.kind}: {price(remedy)}")
-            if remedy.rows:
+            if not remedy.refused:
                 yield literal(f"    {remedy.command}", "dim")
     yield ""
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def price(remedy: Remedy) -> str:
     if remedy.rows is None:
-        return f"not possible. {remedy.refused}"
+        return f"not possible. {remedy.refused}" if remedy.refused else "not priced in partitions"
     rows = ", ".join(f"{count:,} {side}" for side, count in remedy.rows.items() if count)
     return f"leaves {rows}; status {remedy.status}"
 

@@ -20,8 +20,12 @@ def balanced_sides(
     classes: Classes | None,
     notes: Notes,
     inherited: Array | None = None,
+    weights: Array | None = None,
 ) -> Array:
-    """Each row's code. The groups that are NEW in `inherited` fill what the others leave."""
+    """Each row's code. The groups that are NEW in `inherited` fill what the others leave.
+
+    With `weights`, each row stands for so many.
+    """
     wanted, placed, new = list(shares.wanted), None, None
     if inherited is not None:
         codes = grouping.spread(inherited)
@@ -29,8 +33,8 @@ def balanced_sides(
         kinds, count = (
             (classes.codes, len(classes.names)) if classes else (np.zeros(len(codes), np.int32), 1)
         )
-        placed = rows_by_side(kinds, count, sides_of(codes), len(SIDES))[:-1].T[wanted]
-    counts = _tally(grouping, classes, new)
+        placed = rows_by_side(kinds, count, sides_of(codes), len(SIDES), weights)[:-1].T[wanted]
+    counts = _tally(grouping, classes, new, weights)
     if inherited is None:
         _warn_of_rare_classes(counts, classes, len(wanted), "side", notes)
     parts = fill_shares(counts, [float(share) for share in shares.wanted.values()][:-1], placed)
@@ -54,20 +58,26 @@ def fold_numbers(
         _warn_of_rare_classes(counts, classes, k, "fold", notes)
         folds = fill_folds(counts, k)[grouping.key_ranks[0]]
     else:
-        # The remainder says nothing of the side, which the leading bits decide.
-        folds = (grouping.positions % np.uint64(k)).astype(np.int32)
+        folds = hashed_folds(grouping.positions, k)
     return look_up(np.append(folds, np.int32(-1)), grouping.labels)
 
 
-def _tally(grouping: Grouping, classes: Classes | None, among: Array | None = None) -> Tally:
+def hashed_folds(positions: Array, k: int) -> Array:
+    """The remainder says nothing of the side, which the leading bits decide."""
+    return (positions % np.uint64(k)).astype(np.int32)
+
+
+def _tally(
+    grouping: Grouping, classes: Classes | None, among: Array | None, weights: Array | None = None
+) -> Tally:
     ranks, count = grouping.key_ranks
     keys = look_up(np.append(ranks, np.int32(-1)), grouping.labels)
     if among is not None:
         keys[~among] = -1
     return (
-        tally(keys, count, classes.codes, len(classes.names))
+        tally(keys, count, classes.codes, len(classes.names), weights)
         if classes
-        else tally(keys, count, None)
+        else tally(keys, count, None, 1, weights)
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from astrosplit.columns.names import require_composite
 from astrosplit.errors import DataError, RequestError, counted, listing, suggestion
 from astrosplit.formats.in_memory import to_column
 from astrosplit.formats.table import Field, Table
-from astrosplit.kernels.groupwise import histogram
+from astrosplit.kernels.groupwise import count_each, histogram
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
 from astrosplit.rules.grouping import Grouping
@@ -93,19 +93,11 @@ class Holdout:
     def decide(self, data: Dataset) -> Verdict:
         keys = read_keys(data, self.column, None, "category")
         codes = np.full(data.rows, TRAIN, np.uint8)
-        composite = len(self.needs(data.parts[0].table)) > 1
         for side, names in ((TEST, self.test), (VALIDATION, self.validation or ())):
-            texts = [
-                chr(SEPARATOR).join(typed_keys(name.split("+") if composite else [name]).tolist())
-                for name in names
-            ]
-            positions = md5_positions(Text.of(texts))
-            own = np.isin(keys.positions, positions) & ~keys.missing
-            for name, position in zip(names, positions, strict=True):
-                if not (data.continues or (own & (keys.positions == position)).any()):
-                    raise _unknown(keys, name)
-            stray = np.isin(keys.positions, md5_positions(Text.of(f"{t}." for t in texts)))
-            if (stray := stray & ~own).any():
+            texts = self._key_texts(data, names)
+            own = np.isin(keys.positions, md5_positions(Text.of(texts))) & ~keys.missing
+            stray = np.isin(keys.positions, md5_positions(Text.of(f"{t}." for t in texts))) & ~own
+            if stray.any():
                 raise DataError(
                     f"{self.column!r} also holds {keys.label(int(stray.argmax()))!r}, which would "
                     "not be held out.",
@@ -113,8 +105,27 @@ class Holdout:
                     rows=np.flatnonzero(stray),
                 )
             codes[own] = side
+        for name in () if data.continues else self.absent_names(data):
+            raise self.unknown(data, name)
         codes[keys.missing] = NO_KEY
         return Verdict(self.description, codes, self.has_validation, _grouping(keys))
+
+    def absent_names(self, data: Dataset) -> list[str]:
+        keys, names = (
+            read_keys(data, self.column, None, "category"),
+            self.test + (self.validation or ()),
+        )
+        wanted = md5_positions(Text.of(texts := self._key_texts(data, names)))
+        found = zip(names, texts, count_each(keys.positions, wanted), strict=True)
+        return [name for name, text, rows in found if not (text and rows)]
+
+    def unknown(self, data: Dataset, name: str) -> DataError:
+        return _unknown(read_keys(data, self.column, None, "category"), name)
+
+    def _key_texts(self, data: Dataset, names: Sequence[str]) -> list[str]:
+        composite = len(self.needs(data.parts[0].table)) > 1
+        parts = (name.split("+") if composite else [name] for name in names)
+        return [chr(SEPARATOR).join(typed_keys(own).tolist()) for own in parts]
 
 
 def _grouping(keys: Keys) -> Grouping:

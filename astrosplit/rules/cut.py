@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
@@ -21,6 +22,9 @@ from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, Shares
 from astrosplit.rules.timeline import Timeline
 from astrosplit.rules.verdict import Verdict
+
+# The edges that have these shares before them, of all rows or of those before another edge.
+EdgesNear = Callable[[Sequence[float], str | None], list[str]]
 
 _REGIME = re.compile(r"(.+?)\s*(>=|<=|≥|≤)\s*(.+)")
 
@@ -107,6 +111,12 @@ class Cut:
     def has_validation(self) -> bool:
         return self.validation_from is not None
 
+    @property
+    def edges(self) -> dict[int, str]:
+        """Where each side starts, from the least held-out."""
+        edges = {VALIDATION: self.validation_from, TEST: self.test_from}
+        return {side: edge for side, edge in edges.items() if edge is not None}
+
     def needs(self, table: Table) -> list[Field]:
         """A whole file lasts until its end, which counts without being asked."""
         start = time_field(table, self.column)
@@ -123,13 +133,13 @@ class Cut:
         note_times(data, starts)
         return Timeline(starts, [times[1] for times in read if times[1:]], self.descending)
 
-    def resolved(self, timeline: Timeline, shares: Shares) -> Cut:
+    def resolved(self, edges_near: EdgesNear, shares: Shares) -> Cut:
         """The same with the dates that `future` stands for, so that they never move."""
         if self.test_from is not None:
             if not (self.future and shares.validation and self.validation_from is None):
                 return self
             level = float(1 - shares.validation / (1 - shares.test))
-            (edge,) = timeline.edges_near([level], timeline.before(self.test_from))
+            (edge,) = edges_near([level], self.test_from)
             return replace(self, validation_from=edge)
         if not self.future:
             raise RequestError(
@@ -139,13 +149,12 @@ class Cut:
             )
         if shares.validation and self.validation_from is None:
             levels = [1 - shares.test - shares.validation, 1 - shares.test]
-            validation_from, test_from = timeline.edges_near(list(map(float, levels)))
+            validation_from, test_from = edges_near(list(map(float, levels)), None)
             return replace(self, test_from=test_from, validation_from=validation_from)
-        return replace(self, test_from=timeline.edges_near([float(1 - shares.test)])[0])
+        return replace(self, test_from=edges_near([float(1 - shares.test)], None)[0])
 
     def decide(self, data: Dataset, timeline: Timeline, checked: bool = True) -> Verdict:
-        edges = {VALIDATION: self.validation_from, TEST: self.test_from}
-        edges = {side: edge for side, edge in edges.items() if edge is not None}
+        edges = self.edges
         codes = timeline.sides(edges, self.gap)
         for side in (TEST, TRAIN, *edges) if checked else ():
             if not (codes == np.uint8(side)).any():

@@ -2,36 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from astrosplit.errors import DataError, Remedy, counted
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
-from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION
-from astrosplit.rules.verdict import Verdict
+from astrosplit.rules.verdict import RuleCount
 
 
-def dominance(grouping: Grouping, rows: Array) -> str:
-    return (
-        f"has {np.count_nonzero(rows):,} of the {len(rows):,} rows, "
-        f"held together by {grouping.describe(int(rows.argmax()))}"
-    )
-
-
-def check_sides(outcomes: Array, verdicts: list[Verdict], recipe: Recipe) -> None:
+def check_sides(
+    has_rows: Callable[[int], bool],
+    count: Callable[[], tuple[Array, Sequence[RuleCount]]],
+    recipe: Recipe,
+) -> None:
+    """`count` gives the rows of each outcome and of each rule, and is called only on failure."""
     wanted = set(recipe.shares.wanted)
     if any(getattr(rule, "has_validation", False) for rule in recipe.rules):
         wanted.add(VALIDATION)
     for side in (TEST, VALIDATION, TRAIN):
-        if side in wanted and not (outcomes == np.uint8(side)).any():
-            cause, remedies = _why_empty(side, outcomes, verdicts, recipe, len(wanted))
+        if side in wanted and not has_rows(side):
+            cause, remedies = _why_empty(side, *count(), recipe, len(wanted))
             raise DataError(f"The {CODES[side]} side came out empty: {cause}.", *remedies)
 
 
 def _why_empty(
-    side: int, outcomes: Array, verdicts: list[Verdict], recipe: Recipe, sides: int
+    side: int, counts: Array, verdicts: Sequence[RuleCount], recipe: Recipe, sides: int
 ) -> tuple[str, list[Remedy]]:
     if side == VALIDATION and not any(verdict.has_validation for verdict in verdicts):
         return "no rule has a validation part", [
@@ -39,24 +37,24 @@ def _why_empty(
             ("For a holdout, name its values", "--validate-on COLUMN=VALUE"),
         ]
     for verdict in verdicts:
-        grouping = verdict.grouping
+        grouping = verdict.groups
         if (
             not grouping
-            or side in verdict.codes
+            or verdict.rows[side]
             or (side == VALIDATION and not verdict.has_validation)
         ):
             continue
-        keys, groups = grouping.key_ranks[1], counted(grouping.count, grouping.noun)
+        keys, groups = grouping.keys or 0, counted(grouping.groups, grouping.noun)
         if keys == 0:
             return f"no row has a key for {verdict.description}", [
                 "Check the columns and --missing. For files that span periods, give --per-row."
             ]
-        if keys < min(grouping.count, 20):
+        if keys < min(grouping.groups, 20):
             finer = ("Key them by finer cells", "--cell-order 18")
             return f"the {groups} lie in only {counted(keys, 'sky cell')}", [finer]
         cause = f"the data hold {groups}"
-        if (dominant := grouping.dominant()) is not None and len(dominant) > 1:
-            cause += f", and one {dominance(grouping, dominant)}"
+        if grouping.dominance and np.sum(counts) > 1:
+            cause += f", and one {grouping.dominance}"
         if keys < sides:
             return cause, [f"{sides} sides need {sides} groups: add data, or link less."]
         if recipe.stratify or recipe.balance or grouping.noun.endswith("value"):
@@ -67,7 +65,6 @@ def _why_empty(
         if (1 - recipe.shares.wanted.get(side, 0)) ** min(keys, 1000) < 0.001:
             remedies.insert(0, ("If these rows are one side of an earlier split", "--salt second"))
         return f"{cause}, and the hash put none there", remedies
-    counts = histogram(outcomes, len(CODES))
     lost = ", ".join(f"{counts[c]:,} {CODES[c]}" for c in range(NO_KEY, len(CODES)) if counts[c])
     return f"all of its rows were excluded ({lost})", [
         "Cross, buffer or purge less. Rules can be crossed only if groups recur: "

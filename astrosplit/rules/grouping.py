@@ -77,14 +77,18 @@ class Grouping:
             return self.known.positions[rows], self.known.missing[rows]
         return self.labels[rows].astype(np.uint64), self.labels[rows] < 0
 
-    def dominant(self) -> Array | None:
-        """A mask of the group that has over half of the rows, if there is one."""
-        if isinstance(self.known, Keys):
-            mask, keyless = majority(self.known.positions), self.known.missing
-            return None if mask is None or keyless[mask.argmax()] else mask
-        mask = majority(self.labels)
-        return None if mask is None or self.labels[mask.argmax()] < 0 else mask
+    @cached_property
+    def dominance(self) -> str | None:
+        """The group that has over half of the rows, in words, if there is one."""
+        mask = majority(self.known.positions if isinstance(self.known, Keys) else self.labels)
+        if mask is None or self.identities(first := np.array([mask.argmax()]))[1][0]:
+            return None
+        return dominance(int(mask.sum()), len(mask), self.describe(int(first[0])))
 
     @property
     def _numbered(self) -> tuple[Array, Array]:
         return self.known.numbered if isinstance(self.known, Keys) else self.known
+
+
+def dominance(rows: int, total: int, links: str) -> str:
+    return f"has {rows:,} of the {total:,} rows, held together by {links}"

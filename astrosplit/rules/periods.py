@@ -76,14 +76,14 @@ class Periods:
 
     @property
     def description(self) -> str:
-        return f"{self._noun}s" + (f" of {self.time}" if self.time else "")
+        return f"{self.noun}s" + (f" of {self.time}" if self.time else "")
 
     @property
     def key_prefix(self) -> str:
         return self.length if self.length in _CALENDAR else f"{round(self._days / SECOND, 3):.15g}s"
 
     @property
-    def _noun(self) -> str:
+    def noun(self) -> str:
         return self.length if self.length in _CALENDAR else f"{self.length} period"
 
     @property
@@ -115,7 +115,7 @@ class Periods:
             labels, last = labels[: data.rows], labels[data.rows :]
             if spanning := np.count_nonzero(labels != last):
                 data.notes.warn(
-                    f"No one {self._noun} holds {counted(spanning, 'file')}, left with no key. "
+                    f"No one {self.noun} holds {counted(spanning, 'file')}, left with no key. "
                     "--per-row splits the rows inside."
                 )
             labels, kept = factorize_range(np.where(labels == last, labels, -1), len(names))
@@ -124,11 +124,11 @@ class Periods:
         def describe(row: int) -> str:
             if self.length in _CALENDAR:
                 return f"the {self.length} of {names.item(labels[row])}"
-            return f"the {self._noun} from {show_date(distinct[labels[row]] * self._days)}"
+            return f"the {self.noun} from {show_date(distinct[labels[row]] * self._days)}"
 
         texts = join(Text.of([self.key_prefix])[np.zeros(len(names), np.intp)], names, ord(":"))
         positions = md5_positions(texts, salt_prefix(salt))
-        return Grouping((labels, positions), self._noun, describe, texts)
+        return Grouping((labels, positions), self.noun, describe, texts)
 
     def _ends_of_files(self, data: Dataset, times: Times, index: Array) -> Array | None:
         """Where rows are whole files, the count of periods at the end of each."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from astrosplit.columns.angles import amount_text, parse_angle
@@ -15,6 +16,7 @@ from astrosplit.columns.position_names import no_position
 from astrosplit.columns.times import TimeOptions
 from astrosplit.errors import Remedy, RequestError
 from astrosplit.formats.table import Field, Table
+from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.provenance.dependencies import dependency_fields, report_fields
 from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection, as_tuple
 from astrosplit.rules.categories import Categories, Holdout
@@ -122,7 +124,7 @@ class Recipe:
     def balances(self, rule: Rule | None) -> bool:
         return bool(self.balance or self.stratify or isinstance(rule, Categories))
 
-    def needs(self, table: Table) -> list[Field]:
+    def needs(self, table: Table, also: str | None = None) -> list[Field]:
         needed = [f for r in self.rules if not isinstance(r, Categories) for f in r.needs(table)]
         for name in self.acted_on:
             needed += dependency_fields(table, name, self.inspection)
@@ -130,18 +132,26 @@ class Recipe:
             if not (positions := self.sources.position_columns.fields(table)):
                 raise no_position(table)
             needed += positions
-        return needed + (require_composite(table, self.stratify) if self.stratify else [])
+        return needed + [
+            f for name in (self.stratify, also) if name for f in require_composite(table, name)
+        ]
 
-    def read(self, items: list[Any], also: str | None = None, *, eager: bool = False) -> Dataset:
+    def read(
+        self,
+        items: list[Any],
+        also: str | None = None,
+        *,
+        eager: bool = False,
+        most_rows: int = MAX_ROWS,
+    ) -> Dataset:
         """The columns that the rules need, and `also`. `eager` adds those of the report."""
 
-        def needs(table: Table) -> list[Field]:
-            return self.needs(table) + (require_composite(table, also) if also else [])
+        needs = partial(self.needs, also=also)
 
         def extras(table: Table) -> list[Field]:
             return report_fields(table, self.inspection) if eager else []
 
-        data = Dataset(items, needs, self.missing or (), self.hdu, self.per_file, extras)
+        data = Dataset(items, needs, self.missing or (), self.hdu, self.per_file, extras, most_rows)
         timed: list[Inspection | Periods | Cut] = [
             self.inspection,
             *(rule for rule in self.rules if isinstance(rule, Periods | Cut)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from astrosplit.kernels.components import merge_labelings
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
 from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.provenance.usage import Usage
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import CODES, PURGED, TEST, TRAIN, VALIDATION
 
@@ -32,11 +33,9 @@ def cluster_grouping(
     return Grouping((labels, positions), f"{name} value", lambda row: f"what they share of {name}")
 
 
-def purged(
-    outcomes: Array, dependencies: Dependencies, names: Sequence[str], checked: bool = True
-) -> Array:
+def purged(outcomes: Array, usages: Iterable[Usage], checked: bool = True) -> Array:
     """Exclude the development rows that use, or are, anything that a test row depends on."""
-    for usage in map(dependencies.usage, names):
+    for usage in usages:
         test = outcomes == TEST
         used = usage.values.used_by(test)
         rows = usage.values.rows_using(usage.sharing_with(test, used))

@@ -42,6 +42,11 @@ def sides_of(outcomes: Array) -> Array:
     return np.minimum(outcomes, np.uint8(EXCLUDED))
 
 
+def rows_on_sides(outcomes: Array) -> list[int]:
+    """The rows of each of SIDES, from those of each code."""
+    return [*outcomes[:EXCLUDED].tolist(), int(outcomes[EXCLUDED:].sum())]
+
+
 @dataclass(frozen=True)
 class Shares:
     test: Fraction
@@ -75,6 +80,9 @@ class Shares:
 
         in_parallel(place, blocks(len(positions)))
         return sides
+
+
+ANY_SHARES = Shares(Fraction(0), Fraction(0))  # where groups are found, and not placed
 
 
 def parse_share(value: Any, option: str) -> Fraction:

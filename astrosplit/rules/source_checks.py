@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
 from astrosplit.columns.angles import show_angle
-from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import Keys, salt_prefix
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import AstrosplitError, DataError, counted
@@ -22,14 +25,37 @@ from astrosplit.rules.grouping import Grouping
 TWIN_RADIUS_DEG = 0.5 / 3600
 MOST_TWINS = 0.05
 MOST_ROWS_CHECKED = 1_000_000
-_SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = 200_000
+IDS_TRUSTED = "Whether one star has several ids: the ids were trusted."
 _PLACEHOLDERS = ("na", "n/a", "null", "none", "--", "-1", "-99", "-999", "-9999")
+
+
+class TwinSample(NamedTuple):
+    """The rows on which ids are compared with positions."""
+
+    rows: Array
+    ra: Array
+    dec: Array
+    identities: Array  # equal within a source
+    codes: Array
 
 
 def check_ids_name_stars(
     data: Dataset, grouping: Grouping, codes: Array, columns: PositionColumns, name: str
 ) -> None:
-    """Stop if many ids share a place on the sky; else count the twins that `codes` parts."""
+    if (positions := positions_to_check(data, columns)) is not None:
+        sampled = data.rows > MOST_ROWS_CHECKED
+        rows = sample_sky(*positions, SAMPLE_ROWS) if sampled else np.arange(data.rows)
+        identities, keyless = grouping.identities(rows)
+        usable = ~keyless & ~np.isnan(positions.dec[rows])
+        rows = rows[usable]
+        sample = TwinSample(
+            rows, positions.ra[rows], positions.dec[rows], identities[usable], codes[rows]
+        )
+        judge_twins(data.notes, name, sample, sampled)
+
+
+def positions_to_check(data: Dataset, columns: PositionColumns) -> Positions | None:
     try:
         positions = read_positions(data, columns, "position, to check the ids", any_pair=True)
     except AstrosplitError as error:
@@ -37,13 +63,13 @@ def check_ids_name_stars(
         raise type(error)(error.cause, *error.remedies, skip, rows=error.rows) from error
     if positions is None:
         data.notes.not_checked.append("Whether one star has several ids: no positions were found.")
-        return
-    sampled = data.rows > MOST_ROWS_CHECKED
-    rows = sample_sky(*positions, _SAMPLE_ROWS) if sampled else np.arange(data.rows)
-    identities, keyless = grouping.identities(rows)
-    usable = ~keyless & ~np.isnan(positions.dec[rows])
-    rows, (ids, distinct) = rows[usable], factorize(identities[usable])
-    clumps, count = sky_groups(positions.ra[rows], positions.dec[rows], TWIN_RADIUS_DEG)
+    return positions
+
+
+def judge_twins(notes: Notes, name: str, sample: TwinSample, sampled: bool) -> None:
+    """Stop if many ids share a place on the sky; else count the twins that the codes part."""
+    ids, distinct = factorize(sample.identities)
+    clumps, count = sky_groups(sample.ra, sample.dec, TWIN_RADIUS_DEG)
 
     # Each id in a clump of several ids has a row within the radius of another id's.
     mixed = np.zeros(count, bool)
@@ -55,28 +81,32 @@ def check_ids_name_stars(
             f'{name!r} does not name one star: {among} lie within 0.5" of another id.',
             ("Link them by position", "--radius 1arcsec"),
             ("or use the ids as they are", "--trust-id"),
-            rows=rows[mixed[clumps]],
+            rows=sample.rows[mixed[clumps]],
         )
-    torn = mixed & (np.bitwise_count(codes_per_group(codes[rows], clumps, count)) > 1)
+    torn = mixed & (np.bitwise_count(codes_per_group(sample.codes, clumps, count)) > 1)
     parted = len(np.unique(ids[torn[clumps]]))
     finding = f'{among} lie within 0.5" of another id'
     if parted:
-        data.notes.warn(
+        notes.warn(
             f"{finding}, and {parted:,} of these twins fell on different sides. "
             "--radius 1arcsec would keep them together."
         )
     else:
-        data.notes.findings.append(finding + ("; none fell on different sides." if twins else "."))
+        notes.findings.append(finding + ("; none fell on different sides." if twins else "."))
 
 
-def warn_of_placeholders(keys: Keys, salt: str | None) -> None:
-    """Words such as NA are ordinary ids, and the user may not know that they link rows."""
+def count_placeholders(keys: Keys, salt: str | None) -> Counter[str]:
+    """The rows of each id such as NA: it is an ordinary one, which users may not expect."""
     words = md5_positions(Text.of(_PLACEHOLDERS), salt_prefix(salt))
-    for word, rows in zip(words, count_each(keys.positions, words), strict=True):
+    found = zip(words, count_each(keys.positions, words).tolist(), strict=True)
+    return Counter({keys.label(int((keys.positions == w).argmax())): n for w, n in found if n})
+
+
+def warn_of_placeholders(notes: Notes, name: str, counts: Counter[str]) -> None:
+    for label, rows in counts.items():
         if rows > 1:
-            label = keys.label(int((keys.positions == word).argmax()))
-            keys.data.notes.warn(
-                f"{rows:,} rows have the {keys.name} {label!r}, and were taken for one source. "
+            notes.warn(
+                f"{rows:,} rows have the {name} {label!r}, and were taken for one source. "
                 f"If it means 'unknown', give --missing {label}"
             )
 

@@ -31,11 +31,7 @@ def group_positions(
 ) -> Array:
     """The hash position of each group's key."""
     count, unkeyed = len(cells), cells == NO_CELL
-    places, prefix = np.zeros(count, np.uint64), salt_prefix(salt) + f"hpx{order}:".encode()
-    if not unkeyed.all():
-        in_parallel(
-            lambda b: md5_positions(integer_text(cells[b]), prefix, places[b]), blocks(count)
-        )
+    places = cell_positions(cells, order, salt)
     for keys in ids:
         if unkeyed.any():
             rows = np.sort(keys.first_rows[unkeyed[labels[keys.first_rows]]])
@@ -43,6 +39,16 @@ def group_positions(
             keyed = smallest >= 0
             places[keyed] = keys.positions[rows[smallest[keyed]]]
             unkeyed &= ~keyed
+    return places
+
+
+def cell_positions(cells: Array, order: int, salt: str | None) -> Array:
+    """The hash position of each cell as a key. That of NO_CELL means nothing."""
+    places, prefix = np.zeros(len(cells), np.uint64), salt_prefix(salt) + f"hpx{order}:".encode()
+    if (cells != NO_CELL).any():
+        in_parallel(
+            lambda b: md5_positions(integer_text(cells[b]), prefix, places[b]), blocks(len(cells))
+        )
     return places
 
 

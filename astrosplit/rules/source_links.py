@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from astrosplit.columns.aliases import Aliases
-from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import Keys
 from astrosplit.columns.positions import Positions
 from astrosplit.errors import counted, listing
@@ -19,7 +19,7 @@ def with_aliases(labeling: Labeling, ids: Sequence[Keys], aliases: Aliases) -> L
     """An alias matches in every id column. `ids` are without salt."""
     labels, count = labeling
     groups = np.concatenate([labels[keys.first_rows] for keys in ids])
-    objects = np.concatenate([aliases.objects_of(keys) for keys in ids])
+    objects = np.concatenate([aliases.objects_of(keys.numbered[1]) for keys in ids])
     merged, notes = merge_groups(count, [(groups, (objects, aliases.count))]), ids[0].data.notes
     if named := np.count_nonzero(objects >= 0):
         notes.findings.append(
@@ -40,16 +40,20 @@ def with_motions(
 ) -> Labeling:
     """`labeling` links the positions as they stand, and `spans` are those of the parts."""
     labels, count = labeling
-    span = joined_spans(*spans)
+    span = joined_spans(*spans, data.earlier_span)
     merged = join_along_tracks(*positions, labeling, tracks.regrouped(labels), span, radius_deg)
     if span[1] > span[0]:
         data.notes.findings.append(
             f"Proper motions carry {counted(len(tracks.groups), 'row')} from {span[0]:.2f} to "
             f"{span[1]:.2f}, and make {merged[1]:,} groups of {count:,}."
         )
-    if undated := [p.table.name for p, own in zip(data, spans, strict=True) if np.isnan(own[0])]:
-        data.notes.warn(
+    warn_of_undated(data.notes, zip((part.table.name for part in data), spans, strict=True))
+    return relabeled(labels, merged)
+
+
+def warn_of_undated(notes: Notes, spans: Iterable[tuple[str, Span]]) -> None:
+    if undated := [name for name, span in spans if np.isnan(span[0])]:
+        notes.warn(
             f"No epoch or time is known for {listing(undated, 3)}, so a fast star there may not "
             "meet its track. Give --epoch YEAR."
         )
-    return relabeled(labels, merged)

@@ -14,7 +14,7 @@ from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.footprints import footprint_groups
 from astrosplit.columns.frames import frame_named
-from astrosplit.columns.keys import read_keys
+from astrosplit.columns.keys import Keys, read_keys
 from astrosplit.columns.motions import (
     epoch_fields,
     epoch_text,
@@ -35,6 +35,7 @@ from astrosplit.kernels.sky_tracks import Span, Tracks
 from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
+    count_placeholders,
     note_limits_of_positions,
     warn_of_placeholders,
     warn_of_scattered_ids,
@@ -105,6 +106,7 @@ class Sources:
     report_only: bool = False
 
     kind: ClassVar[str] = "sources"
+    noun: ClassVar[str] = "source"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", self.ids or None)
@@ -209,7 +211,9 @@ class Sources:
         return positions
 
     def read_aliases(self, data: Dataset) -> Aliases:
-        return data.once(self.aliases, lambda: read_aliases(data, self.aliases), lasting=True)
+        return data.once(
+            self.aliases, lambda: read_aliases(self.aliases, data.missing), lasting=True
+        )
 
     def read_tracks(self, data: Dataset) -> Tracks:
         if not (self.radius and self.motion):
@@ -236,9 +240,8 @@ class Sources:
                 return still
             return with_motions(still, data, positions, tracks, self.read_spans(data), radius_deg)
 
-        return data.once(
-            (self.position_columns, "links", radius_deg, self.epoch, self.motion), link
-        )
+        moving = self.epoch, self.motion, str(data.earlier_span)
+        return data.once((self.position_columns, "links", radius_deg, moving), link)
 
     def group(
         self, data: Dataset, salt: str | None, also: Mapping[str, Labeling] | None = None
@@ -246,18 +249,12 @@ class Sources:
         """`also` are further links, which join sources but make none."""
         ids = [read_keys(data, name, salt, "id") for name in self.ids]
         for keys in ids:
-            warn_of_placeholders(keys, salt)
+            warn_of_placeholders(data.notes, keys.name, count_placeholders(keys, salt))
 
-        def describe(row: int) -> str:
-            links = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
-            links += [f"separations of up to {self.radius}"] if self.radius else []
-            links += ["aliases"] * bool(self.aliases)
-            links += ["overlapping images"] * self.overlap + ["--together"] * bool(also)
-            file, own = data.place(row)
-            return f"{' and '.join(links)}, as in row {own} of {file}"
-
+        describe = partial(self.describe_links, data, ids, together=bool(also))
         if len(ids) == 1 and not (self.on_sky or self.aliases or also):
-            return Grouping(ids[0], "source", describe)
+            return Grouping(ids[0], self.noun, describe)
+        state = self, str(data.earlier_span)
         labelings, positions = [keys.labeling for keys in ids], None
         if self.overlap:
             overlaps, positions = data.once("footprints", lambda: footprint_groups(data))
@@ -271,18 +268,29 @@ class Sources:
                     (self, "scatter", keys.name),
                     partial(warn_of_scattered_ids, keys, positions, radius_deg),
                 )
-        labels, count = data.once((self, "links"), lambda: self._merged(data, labelings))
+        labels, count = data.once((state, "links"), lambda: self._merged(data, labelings))
         cells = data.once(
-            (self, "cells"), lambda: smallest_cells(labels, count, positions, self.cell_order)
+            (state, "cells"), lambda: smallest_cells(labels, count, positions, self.cell_order)
         )
         if also:
             merged = data.once(
-                (self, "together", *also),
+                (state, "together", *also),
                 partial(merge_groups, count, [(labels, own) for own in also.values()]),
             )
             labels, cells = relabeled(labels, merged)[0], minimum_per_group(cells, *merged, NO_CELL)
         places = group_positions(labels, cells, self.cell_order, ids, salt)
-        return Grouping((labels, places), "source", describe)
+        return Grouping((labels, places), self.noun, describe)
+
+    def describe_links(
+        self, data: Dataset, ids: Sequence[Keys], row: int, together: bool = False
+    ) -> str:
+        """What holds the group of a row together."""
+        links = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
+        links += [f"separations of up to {self.radius}"] if self.radius else []
+        links += ["aliases"] * bool(self.aliases)
+        links += ["overlapping images"] * self.overlap + ["--together"] * together
+        file, own = data.place(row)
+        return f"{' and '.join(links)}, as in row {own} of {file}"
 
     def _merged(self, data: Dataset, labelings: Sequence[Labeling]) -> Labeling:
         merged = merge_labelings(labelings)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from astrosplit.columns.clock import SECOND, show_date
+from astrosplit.columns.clock import Clock
 from astrosplit.columns.dataset import stacked
 from astrosplit.columns.times import Times
 from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.rules.edges import edge_value, is_plain_number, span_value
+from astrosplit.rules.future import Order, Runs, choose_edges
 from astrosplit.rules.sides import CODES, GAP, NO_KEY, SPANS_CUT, TRAIN
-
-PAUSE_DAYS = 0.4  # a longer pause is taken for daytime
-_NEARBY = 0.25  # how far to look for one, as a part of the smallest share
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,7 @@ class Timeline:
 
     def sides(self, edges: Mapping[int, str], gap: str | None) -> Array:
         """Each row's code. `edges` has where each side starts, from the least held-out."""
-        texts = [*edges.values(), *([gap] if gap and gap != "0" else [])]
-        clocks = {(t.clock.origin, t.clock.step): t.clock.name for t in self.starts}
-        if len(clocks) > 1 and any(map(is_plain_number, texts)):
-            raise RequestError(
-                f"The inputs count time differently ({listing(clocks.values())}), "
-                "so a bare number could mean either.",
-                "Give cuts as dates or as 'MJD 60200', and the gap with a unit.",
-            )
+        check_clocks((times.clock for times in self.starts), edges, gap)
         return stacked([self._sides_of_part(i, edges, gap) for i in range(len(self.starts))])
 
     def before(self, edge: str, *spans: str | None) -> Array:
@@ -54,43 +45,23 @@ class Timeline:
             masks.append(sign * times.values < limit)
         return stacked(masks)
 
+    @property
+    def order(self) -> Order:
+        nightly = all(times.longitude is not None or times.whole_dates for times in self.starts)
+        return Order(self.starts[0].field.name, self.dated, self.dated and nightly, bool(self.ends))
+
+    def ordered(self, by_night: bool) -> Array:
+        """The values between which an edge may fall: nights, or those of `comparable`."""
+        return stacked([t.count_periods(1) for t in self.starts]) if by_night else self.comparable()
+
     def edges_near(self, levels: Sequence[float], among: Array | None = None) -> list[str]:
-        """Edges that have about these ascending shares of the rows before them.
+        """Edges that have about these ascending shares of the rows before them."""
+        values = self.ordered(self.order.by_night)
+        runs = Runs.of(values if among is None else values[among])
+        return choose_edges(runs, levels, self.order, self.descending)
 
-        Equal values stay together. So do nights, known by the longitude or else by the pauses.
-        """
-        dated = self.dated
-        by_night = dated and all(t.longitude is not None or t.whole_dates for t in self.starts)
-        values = (
-            stacked([t.count_periods(1) for t in self.starts]) if by_night else self.comparable()
-        )
-        values = np.sort(values if among is None else values[among])
-        values = values[: np.searchsorted(values, np.nan)]
-        values = values[::-1] if self.descending else values
-        places = np.flatnonzero(values[1:] != values[:-1]) + 1
-        if len(places) < len(levels):
-            raise DataError(
-                f"{self.starts[0].field.name!r} holds {len(places) + (len(values) > 0)} distinct "
-                f"{'nights' if by_night else 'values'}, too few for {len(levels) + 1} parts.",
-                "Ask for fewer parts, or use another column.",
-            )
-
-        reach = _NEARBY * len(values) * np.diff([0, *levels, 1]).min()
-        edges, first = [], 0
-        for i, level in enumerate(levels):
-            target, last = level * len(values), len(places) - (len(levels) - 1 - i)
-            low, high = np.searchsorted(places, [target - reach, target + reach])
-            near = np.arange(np.clip(low - 1, first, last - 1), np.clip(high + 1, first + 1, last))
-            misses = np.abs(places[near] - target)
-            pauses = np.abs(values[places[near]] - values[places[near] - 1]) > PAUSE_DAYS
-            if dated and (pauses := pauses & (misses <= reach)).any():
-                misses = np.where(pauses, misses, np.inf)
-            first = int(near[misses.argmin()]) + 1
-            before, after = values[places[first - 1] - 1 : places[first - 1] + 1].tolist()
-            if self.ends and dated:  # leave the row before room to end
-                before = max(before, after - 4 * SECOND)
-            edges.append(_edge_text(before, after, dated, by_night and not self.descending))
-        return edges
+    def edges_before(self, levels: Sequence[float], edge: str | None) -> list[str]:
+        return self.edges_near(levels, None if edge is None else self.before(edge))
 
     def describe(self, edges: Mapping[int, str]) -> list[str]:
         times, word = self.starts[0], "up to" if self.descending else "from"
@@ -100,10 +71,12 @@ class Timeline:
             for side, edge in edges.items()
         ]
 
-    def empty_side(self, side: int, edges: Mapping[int, str], gap: str | None) -> DataError:
+    def empty_side(
+        self, side: int, edges: Mapping[int, str], gap: str | None, span: str = ""
+    ) -> DataError:
         times = self.starts[0]
         cuts = " and ".join(times.show(edge_value(times, edge)) for edge in edges.values())
-        spans = listing(dict.fromkeys(times.show_span() for times in self.starts), 3)
+        spans = span or listing(dict.fromkeys(times.show_span() for times in self.starts), 3)
         return DataError(
             f"A cut at {cuts}{f', with a gap of {gap},' if gap else ''} leaves no {CODES[side]} "
             f"rows: {times.field.name!r} runs from {spans}.",
@@ -158,15 +131,12 @@ def _where(mask: Array, code: int, codes: Array) -> Array:
     return codes + mask.view(np.uint8) * (np.uint8(code) - codes)
 
 
-def _edge_text(before: float, after: float, dated: bool, by_night: bool) -> str:
-    """An edge between two values, which survives the rounding of a change of clock."""
-    middle = (before + after) / 2
-    if by_night:
-        return show_date(after)
-    if dated:
-        return (
-            show_date(middle, "us")
-            if abs(after - before) < 1e-4
-            else show_date(round(middle * 86_400) / 86_400, "us")
+def check_clocks(clocks: Iterable[Clock], edges: Mapping[int, str], gap: str | None) -> None:
+    texts = [*edges.values(), *([gap] if gap and gap != "0" else [])]
+    names = {(clock.origin, clock.step): clock.name for clock in clocks}
+    if len(names) > 1 and any(map(is_plain_number, texts)):
+        raise RequestError(
+            f"The inputs count time differently ({listing(names.values())}), "
+            "so a bare number could mean either.",
+            "Give cuts as dates or as 'MJD 60200', and the gap with a unit.",
         )
-    return repr(middle if np.isfinite(middle) and middle != before else after)

@@ -4,13 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import look_up
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import CODES, CROSSED, DEVELOPMENT, NO_KEY, TRAIN, VALIDATION
+
+
+class GroupCount(NamedTuple):
+    noun: str
+    groups: int
+    keys: int | None
+    dominance: str | None = None  # in words, if one group has over half of the rows
+
+
+class RuleCount(NamedTuple):
+    """A verdict in numbers."""
+
+    description: str
+    rows: Array  # that have each code
+    has_validation: bool
+    groups: GroupCount | None
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,12 @@ class Verdict:
     codes: Array
     has_validation: bool
     grouping: Grouping | None = None
+
+    def count(self) -> RuleCount:
+        own = self.grouping
+        groups = GroupCount(own.noun, own.count, own.key_ranks[1], own.dominance) if own else None
+        rows = histogram(self.codes, len(CODES))
+        return RuleCount(self.description, rows, self.has_validation, groups)
 
     @property
     def meanings(self) -> Array:

@@ -14,7 +14,7 @@ from astrosplit.errors import AstrosplitError, RequestError, listing, suggestion
 from astrosplit.provenance.inspection import Inspection
 from astrosplit.rules.recipe import RULES, Recipe, Rule, settings
 from astrosplit.rules.sources import Sources
-from astrosplit.splitting import Assignment
+from astrosplit.store.run import Run
 
 RECIPE_FORMAT = 2
 RECIPE_NAME = "recipe.toml"
@@ -29,8 +29,8 @@ class StoredRecipe(NamedTuple):
     digest: str | None
 
 
-def recipe_text(assignment: Assignment) -> str:
-    recipe = assignment.recipe
+def recipe_text(run: Run) -> str:
+    recipe = run.recipe
     rules = [{"kind": rule.kind, **settings(rule)} for rule in recipe.rules]
     for rule, written in zip(recipe.rules, rules, strict=True):
         if isinstance(rule, Sources) and rule.on_sky:  # keys depend on it: never left to a default
@@ -38,9 +38,9 @@ def recipe_text(assignment: Assignment) -> str:
         if isinstance(rule, Sources) and rule.aliases:
             written["aliases"] = list(map(str, rule.aliases))
     result = {
-        "rows": assignment.data.rows,
-        "digest": assignment.digest,
-        "columns": assignment.data.notes.columns,
+        "rows": run.rows,
+        "digest": run.digest,
+        "columns": run.notes.columns,
     }
     head = {
         "format": RECIPE_FORMAT,

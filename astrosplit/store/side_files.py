@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from astrosplit.errors import FileError, RequestError, listing
-from astrosplit.formats.headers import HeaderTable
+from astrosplit.formats.partitions import Partitioning
 from astrosplit.formats.saving import FORMATS, format_named, save_table
 from astrosplit.formats.stored import full_suffix
 from astrosplit.formats.table import RowTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.progress import Advance
+from astrosplit.resources import require_memory
 from astrosplit.rules.sides import SIDES
-from astrosplit.splitting import Assignment
-
-Writer = Callable[[Array, Mapping[int, Path], Advance], None]
 
 
 @dataclass(frozen=True)
@@ -43,78 +41,92 @@ class WriteOptions:
             object.__setattr__(self, "format", format_named(self.format))
 
 
+class SideInput(NamedTuple):
+    """What the sides' files need to know of one input."""
+
+    format: str
+    suffix: str
+    sides: list[int]  # that it has rows on
+    others: Sequence[str] = ()  # the parts of its file that are not split
+
+    @classmethod
+    def of(cls, table: RowTable, sides: Array, options: WriteOptions) -> SideInput:
+        present = np.flatnonzero(histogram(sides, len(SIDES))).tolist()
+        converted = options.format not in (None, table.format)
+        if converted and any(name.lower() != "none" for name in options.aligned or ()):
+            raise RequestError("A converted side holds one table.", "Give --aligned or --format.")
+        others = table.align([] if converted else options.aligned) if present else []
+        return cls(table.format, table.suffix, present, others)
+
+
 class SideFiles:
-    """The names of the sides' files, the jobs that write them, and what the report must add."""
+    """The names of the sides' files, and what the report must add about them."""
 
-    def __init__(self, assignment: Assignment, options: WriteOptions) -> None:
-        self.names: list[str] = []
-        self.findings: list[str] = []
-        self._options = options
-        self._tables: list[tuple[Writer, Array, dict[int, str]]] = []
-        self._whole: HeaderTable | None = None
-        self._copied: dict[str, None] = {}
-        first = assignment.data.parts[0].table
-        if not options.labels_only:
-            if isinstance(first, HeaderTable):
-                self._add_whole_files(first, assignment)
-            else:
-                self._add_tables(assignment)
-
-    @property
-    def not_checked(self) -> list[str]:
-        copied = self._copied
-        return [f"What is in {listing(copied)}, copied whole to every side."] if copied else []
-
-    def jobs(self, folder: Path, advance: Advance) -> list[Callable[[], object]]:
-        if self._whole is not None:
-            targets = [f"{folder}/{name}" for name in self.names]
-            return [partial(self._whole.place_files, targets, self._options.copy, advance)]
-        return [
-            partial(write, sides, {side: folder / name for side, name in files.items()}, advance)
-            for write, sides, files in self._tables
-        ]
-
-    def _add_whole_files(self, table: HeaderTable, assignment: Assignment) -> None:
-        if self._options.format not in (None, "fits"):
+    def __init__(
+        self, items: Sequence[Any], inputs: Sequence[SideInput], options: WriteOptions, whole: bool
+    ) -> None:
+        """`whole` says that each input is one row, and goes to its side as it is."""
+        if whole and inputs and options.format not in (None, "fits"):
             raise RequestError("Whole files cannot be converted.", "Leave out --format.")
-        names = distinct_names(assignment.data.items)
-        self._whole = table
-        self.names = [f"{SIDES[s]}/{name}" for s, name in zip(assignment.sides, names, strict=True)]
-        if not self._options.copy:
+        self.options, self._inputs = options, inputs
+        self._layout = None if whole or not inputs else Partitioning.of(items)
+        names = self._layout.names if self._layout else distinct_names(items)
+        if inputs and not whole:
+            suffixes = [
+                FORMATS[f][0] if (f := self._conversion(own)) else own.suffix for own in inputs
+            ]
+            names = (
+                suffixes
+                if len(inputs) == 1 and not self._layout
+                else _with_suffixes(names, suffixes)
+            )
+        lone = "" if len(inputs) == 1 and not (whole or self._layout) else "/"
+        self.of_inputs = [
+            {side: f"{SIDES[side]}{lone}{name}" for side in own.sides}
+            for own, name in zip(inputs, names, strict=False)
+        ]
+        self.names = [name for own in self.of_inputs for name in own.values()]
+        self._catalogues: dict[str, list[str]] = {}
+        if self._layout and self._layout.records and not any(map(self._conversion, inputs)):
+            for side, _, name in (name.partition("/") for name in self.names):
+                self._catalogues.setdefault(side, []).append(name)
+            self.names += [f"{side}/{n}" for side in self._catalogues for n in self._layout.records]
+
+        copied, dropped = (
+            dict.fromkeys(
+                o for own in inputs if bool(self._conversion(own)) == c for o in own.others
+            )
+            for c in (False, True)
+        )
+        self.not_checked = [f"What is in {listing(copied)}, copied whole to every side."] * bool(
+            copied
+        )
+        self.findings = [f"The converted sides leave out {listing(dropped)}."] * bool(dropped)
+        if whole and inputs and not options.copy:
             self.findings.append("The sides hold symbolic links to the inputs; --copy copies.")
 
-    def _add_tables(self, assignment: Assignment) -> None:
-        parts, format = assignment.data.parts, self._options.format
-        tables = [part.table for part in parts if isinstance(part.table, RowTable)]
-        suffixes = [t.suffix if format in (None, t.format) else FORMATS[format][0] for t in tables]
-        endings = suffixes
-        if len(parts) > 1:
-            endings = [
-                f"/{n}" for n in _with_suffixes(distinct_names(assignment.data.items), suffixes)
-            ]
-        for part, table, ending in zip(parts, tables, endings, strict=True):
-            if len(part):
-                sides = assignment.sides[part.rows]
-                present = np.flatnonzero(histogram(sides, len(SIDES))).tolist()
-                files = {side: SIDES[side] + ending for side in present}
-                self._tables.append((self._writer(table), sides, files))
-                self.names += files.values()
+    def finish(self, folder: Path) -> None:
+        """Once the rows are written, make each side of a HATS catalogue one too."""
+        for side, names in self._catalogues.items():
+            assert self._layout is not None
+            self._layout.write_records(folder / side, names)
 
-    def _writer(self, table: RowTable) -> Writer:
-        format, aligned = self._options.format, self._options.aligned
-        if format is None or format == table.format:
-            self._copied |= dict.fromkeys(table.align(aligned))
-            return table.write
-        if any(name.lower() != "none" for name in aligned or ()):
-            raise RequestError("A converted side holds one table.", "Give --aligned or --format.")
-        if others := table.align([]):
-            self.findings.append(f"The converted sides leave out {listing(others)}.")
-        return partial(_write_converted, table, format)
+    def _conversion(self, given: SideInput) -> str | None:
+        return None if self.options.format == given.format else self.options.format
 
 
-def _write_converted(
-    table: RowTable, format: str, sides: Array, paths: Mapping[int, Path], advance: Advance
+def write_sides(
+    table: RowTable,
+    sides: Array,
+    folder: Path,
+    names: Mapping[int, str],
+    options: WriteOptions,
+    advance: Advance,
 ) -> None:
+    paths = {side: folder / name for side, name in names.items()}
+    if options.format is None or options.format == table.format:
+        return table.write(sides, paths, advance)
+    require_memory(4 * table.size, f"Converting {table.name}", "Leave out --format.")
     rows = table.as_astropy()
     if len(rows) != len(sides):
         raise FileError(
@@ -122,13 +134,17 @@ def _write_converted(
             "Leave out --format: the rows are then copied as they are.",
         )
     for side, path in paths.items():
-        save_table(rows[sides == side], path, format)
-    advance(len(sides))
+        save_table(rows[sides == side], path, options.format)
+    return advance(len(sides))
 
 
 def distinct_names(items: Sequence[object]) -> list[str]:
     """Each input's file name, with its folders if two share a name."""
-    names = [x.name if isinstance(x, Path) else f"table-{i}.parquet" for i, x in enumerate(items)]
+    digits = len(str(len(items) - 1))
+    names = [
+        x.name if isinstance(x, Path) else f"table-{i:0{digits}}.parquet"
+        for i, x in enumerate(items)
+    ]
     if len({name.lower() for name in names}) == len(names):
         return names
     paths = {i: os.path.abspath(item) for i, item in enumerate(items) if isinstance(item, Path)}

@@ -9,16 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from astrosplit.auditing.commands import Flag, shortest_inputs
-from astrosplit.auditing.examination import examine_assignment
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.errors import OutputError, counted
-from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import at_once
 from astrosplit.progress import task
-from astrosplit.remembering import read_ahead, remember
-from astrosplit.report.build import build_report
 from astrosplit.report.model import Report
-from astrosplit.splitting import Assignment
 from astrosplit.store.assignments import (
     ASSIGNMENTS_NAME,
     LEAKS_NAME,
@@ -27,8 +22,8 @@ from astrosplit.store.assignments import (
 )
 from astrosplit.store.folder import OutputFolder, refusing
 from astrosplit.store.ledger_file import LEDGER_NAME, append_entry, read_history
-from astrosplit.store.memory_file import MEMORY_NAME, write_memory
 from astrosplit.store.recipe_file import RECIPE_NAME, recipe_text
+from astrosplit.store.run import Run
 from astrosplit.store.side_files import SideFiles, WriteOptions
 from astrosplit.store.succession import Succession, holds_split
 
@@ -42,44 +37,39 @@ def check_output(out: Path, inputs: Sequence[Path]) -> None:
 
 
 def write_split(
-    assignment: Assignment,
-    folds: Array | None,
-    succession: Succession | None,
-    out: Path,
-    options: WriteOptions,
+    run: Run, succession: Succession | None, out: Path, options: WriteOptions
 ) -> Report:
     """`succession` is that of `out`, if a split is there."""
-    data, sides = assignment.data, SideFiles(assignment, options)
+    inputs = [] if options.labels_only else run.side_inputs(options)
+    sides = SideFiles(run.side_items, inputs, options, run.whole_files)
     flags: list[Flag] = [
         ("aligned", ",".join(options.aligned or ()) or None),
         ("copy", options.copy),
         ("format", options.format),
     ]
-    flags += [("previous", out), ("replace", True)] if assignment.earlier else []
-    examined = examine_assignment(
-        assignment, Invocation(shortest_inputs(data.items), str(out), flags)
-    )
+    flags += [("previous", out), ("replace", True)] if run.continued else []
+    examined = run.examine(Invocation(shortest_inputs(run.items), str(out), flags))
     examined.not_checked.extend(sides.not_checked)
-    read_ahead(assignment)
+    own = [*sides.names, *run.memory_names(), LEDGER_NAME, RECIPE_NAME]
 
-    with _staged(
-        out, data.paths, [*sides.names, MEMORY_NAME, LEDGER_NAME, RECIPE_NAME], options
-    ) as staged:
+    with _staged(out, run.paths, own, options) as staged:
         _check_unchanged(succession, out)
-        _inherit_ledger(assignment, succession, staged)
+        _inherit_ledger(run, succession, staged)
 
         def write_records() -> Report:
-            report = build_report(assignment, examined)
+            report = run.report(examined)
             report.findings.extend(sides.findings)
-            (staged / RECIPE_NAME).write_text(recipe_text(assignment), "utf-8", "replace")
+            (staged / RECIPE_NAME).write_text(recipe_text(run), "utf-8", "replace")
             at_once(
-                partial(_write_records, assignment, folds, report, staged, options),
-                lambda: write_memory(remember(assignment), staged / MEMORY_NAME),
+                partial(_write_records, run, report, staged, options),
+                partial(run.write_memory, staged),
             )
             return report
 
-        with task("Writing", data.rows) as advance:
-            report, *_ = at_once(write_records, *sides.jobs(staged, advance))
+        with task("Writing", run.rows) as advance:
+            jobs = run.side_jobs(sides, staged, advance) if inputs else []
+            report, *_ = at_once(write_records, *jobs)
+        sides.finish(staged)
     assert isinstance(report, Report)
     return report
 
@@ -92,26 +82,22 @@ def _check_unchanged(succession: Succession | None, out: Path) -> None:
         )
 
 
-def _inherit_ledger(assignment: Assignment, succession: Succession | None, staged: Path) -> None:
+def _inherit_ledger(run: Run, succession: Succession | None, staged: Path) -> None:
     if succession is not None:
         shutil.copyfile(succession.folder / LEDGER_NAME, staged / LEDGER_NAME)
     for exception in succession.exceptions if succession else ():
-        append_entry(staged, assignment.digest, **exception)
-    append_entry(
-        staged, assignment.digest, "split", text=f"Split {counted(assignment.data.rows, 'row')}."
-    )
+        append_entry(staged, run.digest, **exception)
+    append_entry(staged, run.digest, "split", text=f"Split {counted(run.rows, 'row')}.")
 
 
-def write_audit(assignment: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
-    with _staged(out, assignment.data.paths, [LEAKS_NAME], options) as staged:
-        write_leaks(assignment.data, report.offending, staged / LEAKS_NAME)
-        _write_records(assignment, None, report, staged, options)
+def write_audit(run: Run, report: Report, out: Path, options: WriteOptions) -> None:
+    with _staged(out, run.paths, [LEAKS_NAME], options) as staged:
+        write_leaks(run, staged / LEAKS_NAME)
+        _write_records(run, report, staged, options)
 
 
-def _write_records(
-    assignment: Assignment, folds: Array | None, report: Report, staged: Path, options: WriteOptions
-) -> None:
-    write_assignments(assignment, folds, staged / ASSIGNMENTS_NAME)
+def _write_records(run: Run, report: Report, staged: Path, options: WriteOptions) -> None:
+    write_assignments(run, staged / ASSIGNMENTS_NAME)
     (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
     if options.html:
         page = report.to_html()

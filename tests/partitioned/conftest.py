@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes, on loopback."""
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(host="127.0.0.1", silence_logs=50, **options) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
