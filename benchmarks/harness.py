@@ -87,10 +87,11 @@ def print_row(work, ours, peers, target, against=None):
 
     ratio = min(peers[name].seconds for name in against or peers) / ours.seconds
     others = "; ".join(f"{name} {show(timing)}" for name, timing in peers.items())
+    ratios = f"{ratio:.1f}x" if ratio > 1 else f"{ratio:.2g}x"
     versus = f" ({', '.join(against)})" if against else ""
     verdict = "" if ratio >= target else ", **missed**"
     print(
-        f"| {work} | {show(ours)} | {others} | {ratio:.{1 if ratio > 1 else 2}f}x{versus} | {target:.2g}x{verdict} |",
+        f"| {work} | {show(ours)} | {others} | {ratios}{versus} | {target:.2g}x{verdict} |",
         flush=True,
     )
 

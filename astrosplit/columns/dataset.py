@@ -185,6 +185,12 @@ class Dataset:
         twin.notes = Notes()
         return twin
 
+    def detached(self) -> Dataset:
+        """The same without what `once` keeps, for such a result to hold without making a cycle."""
+        twin = copy.copy(self)
+        twin._memory = {}
+        return twin
+
     def release(self, keep: Needs) -> None:
         """Free the columns that `keep` does not name. They are read again if needed."""
         for key in [key for key in self._memory if key not in self._lasting]:

@@ -91,7 +91,9 @@ def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
     """Hash a column or composite. Its values are missing in the tables that lack it."""
     for fields in filter(None, (find_composite(part.table, name) for part in data.parts)):
         data.notes.used(role, "+".join(field.name for field in fields))
-    return data.once(("keys", name, salt), lambda: _read_keys(data, name, salt), lasting=True)
+    return data.once(
+        ("keys", name, salt), lambda: _read_keys(data.detached(), name, salt), lasting=True
+    )
 
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:

@@ -10,7 +10,7 @@ from astrosplit.kernels.sky_grid import build_grid
 from astrosplit.memory.evidence import Places
 from astrosplit.memory.exclusions import buffered_from_earlier
 from astrosplit.partitioned.items import Linking, remembered_part
-from astrosplit.partitioned.job import Job, band_edges, margin_copies
+from astrosplit.partitioned.job import Job, band_edges, bands_of, margin_copies
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.shelf import Exchange, taken
 from astrosplit.rules.buffer import buffered
@@ -56,12 +56,13 @@ def _send(
         _, ra, dec, codes = remembered_part(earlier, sender - len(job.plan))[0].evidence.places
         numbers = np.full(len(ra), _REMEMBERED, np.int32)
     placed = np.flatnonzero(~np.isnan(dec))
-    copied, bands = margin_copies(edges, dec[placed], reach, reach)
+    own = bands_of(edges, dec[placed])
+    copied, bands = margin_copies(edges, dec[placed], own, reach, reach)
     rows = taken(
         {"ra": ra, "dec": dec, "code": codes, "row": numbers}, np.append(placed, placed[copied])
     )
     rows["row"][len(placed) :] = np.minimum(rows["row"][len(placed) :], _COPY)
-    exchange.send(sender, rows, np.append(np.searchsorted(edges, dec[placed]), bands))
+    exchange.send(sender, rows, np.append(own, bands))
     return len(dec) - len(placed)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import rows_by_side
-from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sorting import factorize
-from astrosplit.partitioned.job import Job
+from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.placing import Placed
 from astrosplit.partitioned.shelf import Exchange
@@ -71,7 +70,7 @@ def _send(
         job.shelf.put("codes", partition, (codes, len(distinct)))
         cells["code"] = own.astype(np.int32)
     exchange = _exchange(job)
-    to = (mixed(cells["key"]) % np.uint64(exchange.receivers)).astype(np.int32)
+    to = shards_of(cells["key"], exchange.receivers)
     exchange.send(partition, cells, to)
     return int(counts[-1, : TEST + 1].sum())
 

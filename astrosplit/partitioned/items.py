@@ -24,7 +24,7 @@ from astrosplit.memory.evidence import in_row_order
 from astrosplit.memory.gathering import memory_name
 from astrosplit.memory.remembered import Memory, Remembered
 from astrosplit.partitioned.classes import ClassPlan
-from astrosplit.partitioned.job import Job, margin_copies
+from astrosplit.partitioned.job import Job, bands_of, margin_copies, shards_of
 from astrosplit.partitioned.shelf import Columns, Exchange, length, stacked_columns, taken
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.periods import Periods
@@ -133,14 +133,14 @@ def _todays_items(linking: Linking, data: Dataset) -> tuple[Columns, Array]:
             for name in MOTION:
                 columns[name] = np.zeros(data.rows)
                 columns[name][tracks.groups] = getattr(tracks, name)
-        rows, firsts = np.flatnonzero(keyed), np.arange(data.rows)
-    else:
+    rows, slots = np.flatnonzero(keyed), np.cumsum(keyed, dtype=np.int32) * keyed - 1
+    if not linking.placed and _often_repeated(list(columns.values())):
         alike, count = factorize_together(list(columns.values()), ~keyed)
         firsts = first_row_per_group(alike, count)
-        rows, firsts = in_row_order(firsts, data.rows), np.append(firsts, 0)[alike]
-    slot_of_first = np.full(data.rows, -1, np.int32)
-    slot_of_first[rows] = np.arange(len(rows))
-    slots = np.where(keyed, slot_of_first[firsts], np.int32(-1))
+        rows = in_row_order(firsts, data.rows)
+        slots = look_up(np.append(np.searchsorted(rows, firsts), -1).astype(np.int32), alike)
+        columns["repeats"] = np.zeros(data.rows, np.int32)
+        columns["repeats"][rows] = histogram(slots, len(rows)) - 1
 
     items = columns if len(rows) == data.rows else taken(columns, rows)
     for j, (_, text_of) in enumerate(names):
@@ -148,8 +148,19 @@ def _todays_items(linking: Linking, data: Dataset) -> tuple[Columns, Array]:
         text, lengths = text_of(rows[named]), np.zeros(len(rows), np.int64)
         lengths[named] = np.diff(text.offsets)
         items[f"text.{j}"] = Text(text.content, offsets_of(lengths))
-    items["rows"] = histogram(slots, len(rows)).astype(np.int32)
     return items | {"slot": np.arange(len(rows), dtype=np.int32), "kind": _kind(TODAY, rows)}, slots
+
+
+def _often_repeated(columns: list[Array]) -> bool:
+    """Whether it pays to send alike rows as one item, judged from rows in a few stretches."""
+    starts = np.linspace(0, len(columns[0]), 8, endpoint=False).astype(int)
+    rows = np.unique((starts[:, None] + np.arange(2048)).clip(max=len(columns[0]) - 1))
+    return factorize_together([own[rows] for own in columns])[1] < 0.9 * len(rows)
+
+
+def rows_of(items: Columns) -> Array:
+    """How many of today's rows each item stands for."""
+    return (items["kind"] == TODAY) + items.get("repeats", np.int32(0))
 
 
 def _alias_items(aliases: Aliases, items: Columns, spaces: int) -> Columns:
@@ -199,14 +210,16 @@ def _remembered_items(linking: Linking, own: Remembered, numbers: Array) -> tupl
 
 
 def _homes(linking: Linking, items: Columns) -> Array:
-    first = np.zeros(length(items), np.uint64)
-    for j in range(len(linking.spaces)):
-        first = np.where(first == 0, items.get(f"name.{j}", first), first)
-    homes = (first % np.uint64(linking.shards)).astype(np.int32)
-    if not (linking.radius_deg and "dec" in items):
-        return homes
-    bands = np.searchsorted(linking.edges, items["dec"]).astype(np.int32)
-    return np.where(np.isnan(items["dec"]), homes, bands)
+    homes, unplaced = np.zeros(length(items), np.int32), np.arange(length(items))
+    if linking.radius_deg and "dec" in items:
+        homes, unplaced = (
+            bands_of(linking.edges, items["dec"]),
+            np.flatnonzero(np.isnan(items["dec"])),
+        )
+    for j in reversed(range(len(linking.spaces))):
+        names = items.get(f"name.{j}", np.zeros(length(items), np.uint64))[unplaced]
+        homes[unplaced[names != 0]] = shards_of(names[names != 0], linking.shards)
+    return homes
 
 
 def _with_margins(
@@ -219,7 +232,7 @@ def _with_margins(
         years = np.maximum(linking.span[1] - items["epoch"], items["epoch"] - linking.span[0])
         moved = np.hypot(items["east"], items["north"]) * years
         below = np.where(moved > 0, moved + reach, 0)
-    rows, bands = margin_copies(linking.edges, items["dec"], below, np.maximum(below, reach))
+    rows, bands = margin_copies(linking.edges, items["dec"], homes, below, np.maximum(below, reach))
     if not len(rows):
         return items, homes
     items["seam"] = np.zeros(length(items), np.uint64)

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import look_up
+from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.text import offsets_of
 from astrosplit.partitioned.plan import Plan
 from astrosplit.partitioned.shelf import Exchange, Shelf
@@ -50,6 +52,11 @@ class Job:
         return Exchange(self.shelf, name, len(self.plan) + more_senders, shards)
 
 
+def shards_of(keys: Array, shards: int) -> Array:
+    """Equal keys meet in one shard, and others are spread evenly."""
+    return ((mixed(keys) >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.int32)
+
+
 def band_edges(some_decs: Array, shards: int, reach_deg: float) -> Array:
     """Declinations that cut the rows into about equal bands, none much thinner than `reach_deg`.
 
@@ -61,11 +68,21 @@ def band_edges(some_decs: Array, shards: int, reach_deg: float) -> Array:
     return np.array(edges)
 
 
-def margin_copies(edges: Array, dec: Array, below: Any, above: Any) -> tuple[Array, Array]:
-    """Each row that reaches so far into another band than its own, and that band."""
-    own, low, high = (np.searchsorted(edges, at) for at in (dec, dec - below, dec + above))
-    rows = np.flatnonzero(high > low)
-    counts = (high - low + 1)[rows]
-    bands = np.repeat(low[rows] - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
+def bands_of(edges: Array, dec: Array) -> Array:
+    return np.searchsorted(edges, dec).astype(np.int32)
+
+
+def margin_copies(
+    edges: Array, dec: Array, own: Array, below: Any, above: Any
+) -> tuple[Array, Array]:
+    """Each row that reaches so far out of its `own` band, and each band that it reaches."""
+    limits, south, north = np.concatenate([[-np.inf], edges, [np.inf]]), dec - below, dec + above
+    inside = own.clip(max=len(edges))
+    rows = np.flatnonzero(
+        (south <= look_up(limits, inside)) | (north > look_up(limits[1:], inside))
+    )
+    low, high = bands_of(edges, south[rows]), bands_of(edges, north[rows])
+    counts = high - low + 1
+    bands = np.repeat(low - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
     rows = np.repeat(rows, counts)
     return rows[bands != own[rows]], bands[bands != own[rows]]

@@ -13,13 +13,12 @@ from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling, connect, merge_labelings, relabeled
 from astrosplit.kernels.groupwise import first_row_per_group
-from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import Tracks, join_along_tracks
 from astrosplit.kernels.sorting import factorize, factorize_together
 from astrosplit.kernels.text import offsets_of
-from astrosplit.partitioned.items import MOTION, TODAY, Linking, send_items
-from astrosplit.partitioned.job import Job
+from astrosplit.partitioned.items import MOTION, TODAY, Linking, rows_of, send_items
+from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.shelf import Columns, Exchange, stacked_columns, taken
 from astrosplit.partitioned.traits import Traits
 from astrosplit.resources import require_memory
@@ -32,7 +31,7 @@ class Linked(NamedTuple):
 
     labels: Array
     traits: Traits
-    today: Columns  # the sender, slot, class, rows and label of today's items
+    today: Columns  # today's items: their labels, where they came from, and what they count for
 
 
 class Stitches(NamedTuple):
@@ -108,9 +107,17 @@ def _link(job: Job, linking: Linking, shard: int) -> tuple[int, int]:
     if linking.radius_deg and "dec" in items:
         labelings.insert(0, _on_the_sky(items, linking.radius_deg, linking))
     labels, _ = labeling = merge_labelings(labelings or [(np.zeros(0, np.int32), 0)])
-    traits = Traits.of_items(items, linking).merged(labeling)
-    kept = {name: items[name] for name in ("sender", "slot", "class", "rows") if name in items}
-    today = taken(kept | {"label": labels}, items["kind"] == TODAY)
+    if linking.has_one_name:  # any item then has all the traits of its group but its rows
+        traits = Traits.of_items(taken(items, first_row_per_group(*labeling)), linking)
+        traits = traits._replace(rows=np.bincount(labels, rows_of(items)).astype(np.int64))
+    else:
+        traits = Traits.of_items(items, linking).merged(labeling)
+    kept = {
+        name: items[name]
+        for name in ("kind", "sender", "slot", "class", "repeats")
+        if name in items
+    }
+    today = taken(kept | {"label": labels}, np.flatnonzero(items["kind"] == TODAY))
     job.shelf.put("linked", shard, Linked(labels, traits, today))
 
     if not linking.has_one_name:
@@ -120,7 +127,7 @@ def _link(job: Job, linking: Linking, shard: int) -> tuple[int, int]:
             nodes = (shard << 32) + labels[rows].astype(np.int64)
             pieces.append({"name": own[rows], "of": np.full(len(rows), k, np.uint8), "node": nodes})
         sent = stacked_columns(pieces)
-        to = (mixed(sent["name"]) % np.uint64(linking.shards)).astype(np.int32)
+        to = shards_of(sent["name"], linking.shards)
         _names_exchange(job, linking).send(shard, sent, to)
     return _present_and_absent(traits.rows)
 

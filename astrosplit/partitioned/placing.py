@@ -10,17 +10,17 @@ import numpy as np
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import first_row_per_group, look_up
+from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
 from astrosplit.kernels.sorting import factorize_together
 from astrosplit.memory.remembered import sides_by_hash, with_sides_of_known_keys
-from astrosplit.partitioned.items import Linking
-from astrosplit.partitioned.job import Job
+from astrosplit.partitioned.items import Linking, rows_of
+from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.linking import Linked, Stitches, find_groups, number_groups
 from astrosplit.partitioned.shelf import Columns, Exchange, stacked_columns, taken
 from astrosplit.resources import require_memory
 from astrosplit.rules.balance import balanced_sides, hashed_folds
 from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.sides import NEW, NO_KEY, VALIDATION, Shares
+from astrosplit.rules.sides import NEW, NO_KEY, SIDES, VALIDATION, Shares, sides_of
 
 _BYTES_A_TALLY = 120
 
@@ -32,6 +32,7 @@ class ShardGroups(NamedTuple):
     keys: Array
     inherited: Array
     has_rows: Array
+    counted: Array  # whether it has rows, and stands for the whole
 
 
 class RowGroups(NamedTuple):
@@ -61,6 +62,7 @@ class Placed:
     validates: bool  # whether any inherits the validation side
     largest: tuple[int, int]
     balanced: bool
+    by_side: list[int]  # the groups that this rule alone puts on each side
 
     def of_rows(self, partition: int) -> RowGroups:
         slots, homes = self.job.shelf.get("slots", partition)
@@ -88,9 +90,19 @@ def place_groups(job: Job, linking: Linking, shares: Shares, balance: bool, note
         work = f"Balancing {count:,} groups"
         require_memory(tallies * _BYTES_A_TALLY, work, "So many meet the shares by hash alone.")
         _balance(job, linking, count, shares, notes)
-    job.map("Placing", _reply, linking.shards, linking, shares, balance)
+    by_side = np.sum(job.map("Placing", _reply, linking.shards, linking, shares, balance), axis=0)
     known, validates, largest, _ = zip(*found, strict=True)
-    return Placed(job, linking, count, keys, sum(known), any(validates), max(largest), balance)
+    return Placed(
+        job,
+        linking,
+        count,
+        keys,
+        sum(known),
+        any(validates),
+        max(largest),
+        balance,
+        by_side.tolist(),
+    )
 
 
 def _keys_exchange(job: Job, linking: Linking) -> Exchange:
@@ -109,9 +121,9 @@ def _settle(job: Job, linking: Linking, balance: bool, shard: int) -> _Counts:
     numbers[stitches.groups], rows[stitches.groups] = stitches.numbers, stitches.traits.rows
     counted[stitches.groups] = stitches.leading
     counted &= rows > 0
-    job.shelf.put("groups", shard, ShardGroups(numbers, keys, inherited, rows > 0))
+    job.shelf.put("groups", shard, ShardGroups(numbers, keys, inherited, rows > 0, counted))
     if not linking.has_one_name:
-        to = (keys[counted] % np.uint64(linking.shards)).astype(np.int32)
+        to = shards_of(keys[counted], linking.shards)
         _keys_exchange(job, linking).send(shard, {"key": keys[counted]}, to)
     tallies = 0
     if balance:
@@ -138,7 +150,7 @@ def _tally(today: Columns, of_groups: Columns) -> Columns:
         return {}
     cells, codes = _distinct(today, [name for name in ("label", "class") if name in today])
     classes = {"class": cells["class"]} if "class" in cells else {}
-    rows = np.bincount(codes, today["rows"]).astype(np.int64)
+    rows = np.bincount(codes, rows_of(today)).astype(np.int64)
     return taken(of_groups, cells["label"]) | classes | {"rows": rows}
 
 
@@ -172,7 +184,8 @@ def codes_of(job: Job, groups: ShardGroups, shares: Shares, balance: bool) -> Ar
     return codes
 
 
-def _reply(job: Job, linking: Linking, shares: Shares, balance: bool, shard: int) -> None:
+def _reply(job: Job, linking: Linking, shares: Shares, balance: bool, shard: int) -> Array:
+    """Returns the number of groups on each side."""
     today, groups = job.shelf.get("linked", shard).today, job.shelf.get("groups", shard)
     found = {"group": groups.numbers, "code": codes_of(job, groups, shares, balance)}
     if k := job.plan.recipe.folds:
@@ -180,3 +193,4 @@ def _reply(job: Job, linking: Linking, shares: Shares, balance: bool, shard: int
     nobody = np.zeros(0, np.int32)
     reply = taken(found, today["label"]) | {"slot": today.get("slot", nobody)}
     linking.exchange(job).replies("replies").send(shard, reply, today.get("sender", nobody))
+    return histogram(sides_of(found["code"][groups.counted]), len(SIDES))

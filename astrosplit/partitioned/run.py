@@ -87,6 +87,8 @@ class PartitionedRun(Run):
     def census(self) -> Census | None:
         if self.placed is None:
             return None
+        if self._rule_alone_decides:
+            return Census(self.placed.by_side, 0, 0, 0, 0, self.job)
         keep = self.offending is not None
         return take_census(self.job, self.outcomes, groups_of, self.placed, keep=keep)
 
@@ -198,13 +200,14 @@ class PartitionedRun(Run):
 
     def write_memory(self, folder: Path) -> None:
         earlier, none, keys, purges = self.earlier or Memory(), np.zeros(0, np.uint8), [], {}
+        outcomes = None if self._rule_alone_decides else self.outcomes
         for rule, names in self._memory_parts.items():
             paths = [folder.absolute() / name for name in names]
-            keys.append(write_parts(self.remembered[rule], self.outcomes, rule, paths))
+            keys.append(write_parts(self.remembered[rule], outcomes, rule, paths))
         for name in self.recipe.purge:
-            usage, outcomes, *_ = MergedDependencies(self.job, self.outcomes, name).cells(name)
+            usage, codes, *_ = MergedDependencies(self.job, self.outcomes, name).cells(name)
             purges[name.lower()] = exposure_of(
-                usage, sides_of(outcomes), earlier.purges.get(name.lower())
+                usage, sides_of(codes), earlier.purges.get(name.lower())
             )
         rules = {
             rule: Remembered(Evidence(0, span=placed.linking.span), none, none, none)
@@ -213,6 +216,12 @@ class PartitionedRun(Run):
         memory = Memory(rules, purges, earlier.followed_by(self.digest, keys))
         moving = any(placed.linking.moving for placed in self.remembered.values())
         write_memory(memory, folder / MEMORY_NAME, parts=self._memory_parts, moving=moving)
+
+    @property
+    def _rule_alone_decides(self) -> bool:
+        """Whether every row has the side of its group, so that nothing need be counted anew."""
+        one = len(self.recipe.rules) == len(self.remembered) == 1
+        return one and not (self.recipe.buffer_deg or self.recipe.purge)
 
     @property
     def _memory_parts(self) -> dict[str, list[str]]:

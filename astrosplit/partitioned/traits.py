@@ -15,7 +15,7 @@ from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text, concatenate, offsets_of, smallest_per_group
 from astrosplit.memory.remembered import inherited_from, least_key
-from astrosplit.partitioned.items import TODAY, Linking
+from astrosplit.partitioned.items import TODAY, Linking, rows_of
 from astrosplit.partitioned.shelf import Columns, length, stacked_columns, taken
 from astrosplit.rules.sides import NEW
 from astrosplit.rules.source_keys import NO_CELL, cell_positions, sky_cells
@@ -49,8 +49,12 @@ class Traits(NamedTuple):
             old = items["old"] != 0
             old_sides[old] = 1 << np.minimum(items["old_side"][old], 7)
             old_key[old] = items["old_key"][old]
-        rows = items.get("rows", np.zeros(count, np.int32))
-        return cls(rows, cell, space, concatenate(texts)[source], old_sides, old_key)
+        text = (
+            concatenate(texts)[source]
+            if source.any()
+            else Text(texts[0].data, np.zeros(count + 1, np.int64))
+        )
+        return cls(rows_of(items), cell, space, text, old_sides, old_key)
 
     @classmethod
     def stacked(cls, several: Sequence[Traits]) -> Traits:
