@@ -207,5 +207,17 @@ def polars_by_id(path, out):
         getattr(rows.filter(own), f"write_{suffix}")(f"{out}/{name}.{suffix}")
 
 
+def polars_each_file(pattern, out):
+    """Like us, it gives each side a file for each input."""
+    import polars as pl
+
+    for name in ("train", "test"):
+        Path(out, name).mkdir()
+    for path in Path(pattern).parent.glob(Path(pattern).name):
+        rows, test = pl.read_parquet(path), pl.col("source_id").hash() % 5 == 0
+        for name, own in (("train", ~test), ("test", test)):
+            rows.filter(own).write_parquet(f"{out}/{name}/{path.name}")
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -35,7 +35,13 @@ def recipe_flags(recipe: Recipe) -> list[Flag]:
 
 
 def command(name: str, inputs: Sequence[str], flags: Sequence[Flag]) -> str:
-    """Quoted for a POSIX shell. A table in memory stands as TABLE."""
+    """Quoted for a POSIX shell."""
+    paths = [f"./{path}" if path.startswith("-") else path for path in inputs]
+    return shlex.join(["astrosplit", name, *paths, *words_of(flags)])
+
+
+def words_of(flags: Sequence[Flag]) -> list[str]:
+    """A table in memory stands as TABLE."""
     words: dict[tuple[str, ...], None] = {}
     for option, given in flags:
         for value in given if isinstance(given, tuple | list) else [given]:
@@ -43,8 +49,7 @@ def command(name: str, inputs: Sequence[str], flags: Sequence[Flag]) -> str:
             text = str(value) if isinstance(value, str | int | float | Path) else "TABLE"
             if value is not None and value is not False:
                 words[(flag,) if value is True else (flag, text)] = None
-    paths = [f"./{path}" if path.startswith("-") else path for path in inputs]
-    return shlex.join(["astrosplit", name, *paths, *(word for pair in words for word in pair)])
+    return [word for pair in words for word in pair]
 
 
 def shortest_inputs(items: Sequence[Any]) -> list[str]:
