@@ -21,7 +21,7 @@ def read_ahead(assignment: Assignment) -> None:
     if rule is None or rule.report_only:
         return data.release(lambda table: [])
     if rule.radius:
-        rule.read_spans(data)
+        rule.read_years(data)
     return data.release(rule.key_fields)
 
 

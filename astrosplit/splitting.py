@@ -72,6 +72,11 @@ class Assignment:
         return sides_of(self.outcomes)
 
     @cached_property
+    def counts(self) -> Array:
+        """The rows that have each code."""
+        return histogram(self.outcomes, len(CODES))
+
+    @cached_property
     def digest(self) -> str:
         return "sha256:" + hashlib.sha256(self.outcomes.data).hexdigest()
 

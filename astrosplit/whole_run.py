@@ -15,13 +15,12 @@ from astrosplit.errors import AstrosplitError
 from astrosplit.formats.headers import HeaderTable
 from astrosplit.formats.table import RowTable
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
 from astrosplit.memory.remembered import Memory, Recognition
 from astrosplit.progress import Advance
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.remembering import read_ahead, remember
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import CODES, EXCLUDED, NEW, TEST, sides_of
+from astrosplit.rules.sides import EXCLUDED, NEW, TEST, sides_of
 from astrosplit.splitting import Assignment, assign_sides
 from astrosplit.store.memory_file import MEMORY_NAME, read_memory, write_memory
 from astrosplit.store.run import RowValues, Run
@@ -69,7 +68,7 @@ class WholeRun(Run):
         return [part.table.take(sides[part.rows] == side) for part in self.data.parts]
 
     def count_outcomes(self) -> Array:
-        return histogram(self.assignment.outcomes, len(CODES))
+        return self.assignment.counts
 
     def totals(self) -> Totals:
         from astrosplit.auditing.totals import count_totals

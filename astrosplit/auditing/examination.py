@@ -16,14 +16,14 @@ from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
 from astrosplit.errors import AstrosplitError, MissingColumnError, listing
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram, rows_by_side
+from astrosplit.kernels.groupwise import rows_by_side
 from astrosplit.progress import task
 from astrosplit.provenance.dependencies import NIGHT, KnownDependencies, report_fields
 from astrosplit.provenance.usage import Usage
 from astrosplit.rules.categories import Holdout
 from astrosplit.rules.cut import Cut, time_cut
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import CODES, SIDES
+from astrosplit.rules.sides import SIDES
 from astrosplit.splitting import Assignment
 
 MOST_DRAWN = 20_000
@@ -54,7 +54,7 @@ def examine_assignment(assignment: Assignment, invocation: Invocation) -> Examin
         assignment.sides,
         assignment.recipe.inspection,
     )
-    recipe, rows = assignment.recipe, histogram(assignment.outcomes, len(CODES))
+    recipe, rows = assignment.recipe, assignment.counts
     unchecked: list[str] = []
     for part in data:
         part.load(report_fields(part.table, inspection))

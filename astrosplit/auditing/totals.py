@@ -35,7 +35,7 @@ def count_totals(assignment: Assignment, offending: Mapping[str, Array]) -> Tota
         keys = grouping.key_ranks[1] if assignment.verdicts else None
         groups = GroupCount(grouping.noun, grouping.count, keys)
     return Totals(
-        histogram(assignment.outcomes, len(CODES)),
+        assignment.counts,
         [verdict.count() for verdict in assignment.verdicts],
         count_grid(assignment.verdicts) if len(assignment.verdicts) > 1 else {},
         groups,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset, stacked
+from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.numbers import as_numbers, declared_missing
@@ -57,7 +57,8 @@ def spread_of(values: Array) -> Spread:
 
 def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -> Classes:
     """`bins` is a number of equally filled bins, or their inner edges."""
-    values = class_numbers(data, name, strict=bins is not None)
+    whole = all(_holds_integers(part, name) for part in data)
+    values = None if whole and bins is None else class_numbers(data, name, strict=bins is not None)
     if bins is None and values is not None and spread_of(values).is_measured:
         bins = DEFAULT_BINS
     if bins is not None and values is not None:
@@ -68,6 +69,11 @@ def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -
     codes, distinct = keys.numbered
     check_class_count(name, len(distinct))
     return _with_unknown(codes, list(map(keys.label, keys.first_rows)))
+
+
+def _holds_integers(part: Part, name: str) -> bool:
+    values = part.column(require_composite(part.table, name)[0]).values
+    return isinstance(values, np.ndarray) and values.dtype.kind in "iub"
 
 
 def check_class_count(name: str, count: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from astrosplit.columns.table_choice import Needs, choose_tables
-from astrosplit.errors import DataError, Remedy, counted
+from astrosplit.errors import AstrosplitError, DataError, Remedy, counted
 from astrosplit.formats.astropy_header import read_columns
 from astrosplit.formats.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
@@ -126,6 +126,7 @@ class Dataset:
         self.missing = missing
         self.first_row = 0  # of a partition, among all rows
         self.continues = False  # an earlier split, some of whose ids and values it may lack
+        self.absent: dict[Hashable, AstrosplitError] | None = None  # kept if it is a partition
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
         self.earlier_span = (np.nan, np.nan)  # the years that the earlier split remembers
         self.notes = Notes()
@@ -169,6 +170,15 @@ class Dataset:
             return list(map(str, self.paths)), np.arange(self.rows + 1)
         return [part.table.name for part in self.parts], self.starts
 
+    def lacks(
+        self, what: Hashable, error: AstrosplitError, *, unless_continuing: bool = True
+    ) -> None:
+        """What the user named is not here. A partition notes that, as others may have it."""
+        if not (self.continues and unless_continuing):
+            if self.absent is None:
+                raise error
+            self.absent[what] = error
+
     def once(self, key: Hashable, work: Callable[[], Result], *, lasting: bool = False) -> Result:
         """The result of `work`, kept for whoever next asks with this key.
 
@@ -207,5 +217,5 @@ def stacked(arrays: Sequence[Array]) -> Array:
 
 def _own(table: Table, fields: Sequence[Field]) -> list[str]:
     """The names that are columns of the table, and not keywords."""
-    own = {field.name for field in table.fields} if fields else ()
+    own = table.fields_by(str)
     return list(dict.fromkeys(field.name for field in fields if field.name in own))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset, Part, stacked
+from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.key_text import key_text
-from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.names import find_composite, find_field, no_such_column, require_composite
+from astrosplit.columns.repeats import Repeats, find_repeats
 from astrosplit.errors import DataError
 from astrosplit.formats.arrow import is_utf8, matching
 from astrosplit.formats.table import Column, Field
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
 from astrosplit.kernels.md5 import md5_positions
@@ -39,7 +39,7 @@ def typed_keys(values: Sequence[str]) -> Text:
     return key_text(Column(Text.of(values))).text
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Keys:
     """The hash position of each row's value in one column or composite.
 
@@ -50,15 +50,18 @@ class Keys:
     name: str
     positions: Array
     missing: Array
-    _dense: tuple[Array, Array] | None = None  # each row's index into a short table of positions
+    _dense: tuple[Array, Array, Array] | None = (
+        None  # an index into fewer positions, and their mask
+    )
+    lookalikes: dict[int, str] = dataclasses.field(default_factory=dict)  # see `_usual_spellings`
 
     @cached_property
     def numbered(self) -> tuple[Array, Array]:
         """Each row's rank among the distinct values (-1 if missing), and their positions."""
         if self._dense is None:
             return factorize(self.positions, self.missing)
-        index, table = self._dense
-        ranks, distinct = factorize(table, histogram(index, len(table)) == 0)
+        index, table, empty = self._dense
+        ranks, distinct = factorize(table, empty | (histogram(index, len(table)) == 0))
         return look_up(ranks, index), distinct
 
     @property
@@ -98,54 +101,56 @@ def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
     present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
-    if not (present or data.continues):
-        require_composite(data.parts[0].table, name)
-    if len(present) == len(data.parts) and (dense := _dense_integers(data, present, salt)):
-        return Keys(data, name, look_up(*dense[::-1]), np.zeros(data.rows, bool), dense)
+    if not present:
+        table = data.parts[0].table
+        absent = next(own for own in [*name.split("+"), name] if not find_field(table, own))
+        data.lacks(name, no_such_column(table, absent))
+    if len(present) == len(data.parts) and (repeated := _repeated_values(data, present)):
+        index, cells = repeated
+        text, rounded = key_text(cells)
+        if not np.any(rounded) and text.content.max(initial=0) < 128:  # else rows must be named
+            text = _joined([text], _sentinels(data))
+            hashed, empty = md5_positions(text, salt_prefix(salt)), text.empty
+            missing = look_up(empty, index) if empty.any() else np.zeros(data.rows, bool)
+            return Keys(data, name, look_up(hashed, index), missing, (index, hashed, empty))
     keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
     unusual: list[Array] = []
     for part, fields in present:
         unusual += _hash_part(keys, part, fields, salt_prefix(salt))
     if unusual:
-        _refuse_second_spellings(keys, np.concatenate(unusual), salt_prefix(salt))
+        keys.lookalikes.update(_usual_spellings(keys, np.concatenate(unusual), salt_prefix(salt)))
+        refuse_lookalikes(keys, keys.lookalikes)
     return keys
 
 
-def _refuse_second_spellings(keys: Keys, rows: Array, prefix: bytes) -> None:
-    """Text that looks like another id of the column, but has other bytes, would be another key."""
+def _repeated_values(data: Dataset, present: list[tuple[Part, list[Field]]]) -> Repeats | None:
+    if any(len(own) > 1 or part.is_constant(own) for part, own in present):
+        return None
+    return find_repeats([part.column(own[0]) for part, own in present if len(part)])
+
+
+def _usual_spellings(keys: Keys, rows: Array, prefix: bytes) -> dict[int, str]:
+    """For ids with loose accents or full-width letters: the position each would have without."""
     rows = np.sort(rows[np.unique(keys.positions[rows], return_index=True)[1]])
     usual = typed_keys([unicodedata.normalize("NFKC", own) for own in keys.text(rows).tolist()])
-    positions = md5_positions(usual, prefix)
-    twins = rows[(positions != keys.positions[rows]) & np.isin(positions, keys.positions)]
-    if len(twins):
-        file, row = keys.data.place(twins[0])
+    changed = zip(md5_positions(usual, prefix).tolist(), rows.tolist(), strict=True)
+    return {
+        position: "row {1} (counting from 0) of {0}".format(*keys.data.place(row))
+        for position, row in changed
+        if position != keys.positions[row]
+    }
+
+
+def refuse_lookalikes(keys: Keys, lookalikes: Mapping[int, str]) -> None:
+    """Text that looks like another id of the column, but has other bytes, would be another key."""
+    rows = np.flatnonzero(np.isin(keys.positions, np.array(list(lookalikes), np.uint64)))
+    if len(rows):
         raise DataError(
-            f"{keys.name!r} spells {keys.label(twins[0])!r} in two ways: row {row} (counting from "
-            f"0) of {file} has loose accents or full-width letters.",
+            f"{keys.name!r} spells {keys.label(rows[0])!r} in two ways: "
+            f"{lookalikes[int(keys.positions[rows[0]])]} has loose accents or full-width letters.",
             "They would make two keys. Spell them alike.",
-            rows=twins,
+            rows=rows,
         )
-
-
-def _dense_integers(
-    data: Dataset, present: list[tuple[Part, list[Field]]], salt: str | None
-) -> tuple[Array, Array] | None:
-    """For integers in a narrow range, such as CCD numbers, hashing the range is less work."""
-    if data.missing or any(len(own) > 1 or part.is_constant(own) for part, own in present):
-        return None
-    arrays = []
-    for column in (part.column(own[0]) for part, own in present if len(part)):
-        values = column.values
-        if isinstance(values, Text) or values.dtype.kind != "i" or column.null is not None:
-            return None
-        if int(values[:100].max()) - int(values[:100].min()) > data.rows // 4:
-            return None
-        arrays.append(values)
-    low, high = min(int(a.min()) for a in arrays), max(int(a.max()) for a in arrays)
-    if high - low > data.rows // 4:
-        return None
-    index = stacked([np.subtract(a, low, dtype=np.int64).astype(np.int32) for a in arrays])
-    return index, md5_positions(integer_text(low + np.arange(high - low + 1)), salt_prefix(salt))
 
 
 def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> list[Array]:
@@ -175,10 +180,10 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
     sound = in_parallel(hash_block, blocks(rows))
     if constant:
         positions[:], missing[:] = positions[:1], missing[:1]
-    for field, column, lost in zip(fields, columns, rounded, strict=True):
+    for own, column, lost in zip(fields, columns, rounded, strict=True):
         if lost.any():
             raise part.refuse(
-                field,
+                own,
                 lost,
                 "rounded ids",
                 "A float or a spreadsheet dropped their last digits, so they no longer name stars.",
@@ -188,10 +193,10 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
         if not all(sound) and isinstance(text := column.values, Text):
             bad = np.array(["\N{REPLACEMENT CHARACTER}" in cell for cell in text.tolist()])
             if bad.any():
-                raise part.refuse(field, bad, "text that is not UTF-8", "Save the file as UTF-8.")
+                raise part.refuse(own, bad, "text that is not UTF-8", "Save the file as UTF-8.")
             if (bad := matching(text, _INVISIBLE)).any():
                 raise part.refuse(
-                    field,
+                    own,
                     bad,
                     "a no-break or invisible space",
                     "It would make another key than a plain space does. Replace it with one.",

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit.columns.angles import degrees_in
+from astrosplit.columns.angles import degrees_in, split_amount
 from astrosplit.columns.clock import CLOCKS, days_in, find_clock
-from astrosplit.columns.dataset import Dataset, Part
-from astrosplit.columns.names import find_field, leaf, no_such_column
+from astrosplit.columns.dataset import Dataset, Part, stacked
+from astrosplit.columns.names import find_field, leaf, no_such_column, plain
 from astrosplit.columns.numbers import as_numbers, declared_missing, is_placeholder
 from astrosplit.columns.position_names import ucd_of
 from astrosplit.columns.positions import PositionColumns, Positions
 from astrosplit.columns.time_names import time_candidates
-from astrosplit.columns.times import read_times
+from astrosplit.columns.times import TimeOptions, read_times
 from astrosplit.errors import AstrosplitError, ColumnError, RequestError, listing
 from astrosplit.formats.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
@@ -28,10 +31,11 @@ from astrosplit.kernels.text import Text
 FIRST_YEAR, LAST_YEAR = 1700, 2200
 FASTEST_ARCSEC = 20  # a year; Barnard's star moves half as fast
 
-_NAMES = (
-    re.compile(r"(pm|mu)(ra|alpha)(cosd(ec?)?|star)?|rapm"),
-    re.compile(r"(pm|mu)(dec?|delta)|decpm"),
-)
+_NAMES = r"((pm|mu)(ra|alpha)(cosd(ec?)?|star)?|rapm)", r"((pm|mu)(dec?|delta)|decpm)"
+_GALACTIC_NAMES = r"pm(l|glon)(cosb)?", r"pm(b|glat)"
+_UNIT_ENDING = r"((mas|arcsec)(per)?(yr|year)?)?"
+_UNCERTAINTY = re.compile(r"^e_|err|sig|ivar|corr|cov|unc|flag", re.I)
+_GALACTIC_POLE = np.radians([192.85948, 27.12825])
 _UCDS = ("pos.pm;pos.eq.ra", "pos.pm;pos.eq.dec")
 _RATE = re.compile(r"([a-z\"']+) *(?:/ *([a-z]+)|[. *]([a-z]+)(?:\*\*|\^)?[({]?-1[)}]?)", re.I)
 _YEAR = re.compile(r"[JB]?(\d+(\.\d*)?)", re.I)
@@ -49,13 +53,31 @@ def epoch_text(given: Any) -> str:
     return repr(float(year[1])) if year else text
 
 
+class Years(NamedTuple):
+    span: Span  # of all epochs and times of observation
+    undated: Counter[str]  # each table's rows that have a position, and neither
+
+
 def motion_fields(table: Table) -> list[Field]:
     """The two components, or none."""
-    found = []
-    for name, ucd in zip(_NAMES, _UCDS, strict=True):
-        named = [field for field in table.fields if name.fullmatch(leaf(field.name))]
-        found += (named or [field for field in table.fields if ucd_of(field).startswith(ucd)])[:1]
-    return found if len(found) == 2 and all(table.is_scalar(f.name) for f in found) else []
+    found = _motion_columns(tuple(table.fields))
+    return list(found) if all(table.is_scalar(field.name) for field in found) else []
+
+
+@lru_cache(maxsize=64)
+def _motion_columns(columns: tuple[Field, ...]) -> tuple[Field, ...]:
+    sound = [field for field in columns if not _UNCERTAINTY.search(field.name)]
+    by_trust: list[list[Callable[..., object]]] = [
+        [lambda f, name=name: re.fullmatch(name + _UNIT_ENDING, leaf(f.name)) for name in _NAMES],
+        [lambda f, ucd=ucd: ucd_of(f).startswith(ucd) for ucd in _UCDS],
+        [lambda f, name=name: re.search(name, plain(f.name)) for name in _NAMES],
+        [lambda f, name=name: re.fullmatch(name, leaf(f.name)) for name in _GALACTIC_NAMES],
+    ]
+    for ways in by_trust:
+        east, north = (next(filter(way, sound), None) for way in ways)
+        if east and north:
+            return east, north
+    return ()
 
 
 def epoch_fields(table: Table, epoch: str | None) -> list[Field]:
@@ -70,9 +92,9 @@ def read_tracks(
     data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
 ) -> Tracks:
     """Of the rows that have a position, a motion and an epoch. Their `groups` are row numbers."""
-    named = epoch and not (_YEAR.fullmatch(epoch) or data.continues)
+    named = epoch and not _YEAR.fullmatch(epoch)
     if epoch and named and not any(find_field(part.table, epoch) for part in data.parts):
-        raise no_such_column(data.parts[0].table, epoch)
+        data.lacks(epoch, no_such_column(data.parts[0].table, epoch))
     found, undated = [], []
     for part in data:
         if not (fields := motion_fields(part.table)):
@@ -81,38 +103,51 @@ def read_tracks(
             undated.append(part.table.name)
             continue
         ra, dec = positions.ra[part.rows], positions.dec[part.rows]
-        east, north = (_read_rate(data, part, field, dec) for field in fields)
-        rows = np.flatnonzero(((east != 0) | (north != 0)) & ~np.isnan(epochs + dec))
+        east, north = _read_motion(data, part, fields, ra, dec)
+        moving = ((east != 0) | (north != 0)) & ~np.isnan(dec)
+        undated += [part.table.name] * bool((moving & np.isnan(epochs)).any())
+        moving &= ~np.isnan(epochs)
+        numbers = np.arange(part.rows.start, part.rows.stop, dtype=np.int32)
         own = (
-            np.broadcast_to(values, len(part))[rows] for values in (ra, dec, east, north, epochs)
+            numbers,
+            ra,
+            dec,
+            east,
+            north,
+            np.ascontiguousarray(np.broadcast_to(epochs, len(part))),
         )
-        found.append(Tracks((rows + part.rows.start).astype(np.int32), *own))
+        found.append(Tracks(*own) if moving.all() else Tracks(*(a[moving] for a in own)))
         unit = _rate_unit(fields[0]) or "mas/yr, assumed"
         data.notes.used("proper motion", f"{fields[0].name}, {fields[1].name} ({unit})")
     if undated:
         data.notes.not_checked.append(
-            f"Proper motions in {listing(undated, 3)}: they have no epoch. Give --epoch YEAR."
+            f"Proper motions in {listing(undated, 3)} that have no epoch. Give --epoch YEAR."
         )
-    return Tracks(*map(np.concatenate, zip(Tracks(), *found, strict=True)))
+    return Tracks(*map(stacked, zip(*found or [Tracks()], strict=True)))
 
 
-def read_spans(data: Dataset, columns: PositionColumns, epoch: str | None) -> list[Span]:
-    """For each part, the first and last year of its epochs and its times of observation."""
-    spans = []
+def read_years(
+    data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
+) -> Years:
+    given = (float(epoch),) * 2 if epoch and _YEAR.fullmatch(epoch) else NO_SPAN
+    spans: list[Any] = [given]
+    undated: Counter[str] = Counter()
     for part in data:
-        years: list[Any] = [(float(epoch),) * 2 if epoch and _YEAR.fullmatch(epoch) else NO_SPAN]
+        lacking = ~np.isnan(positions.dec[part.rows])
         with suppress(AstrosplitError):  # `read_tracks` refuses the epochs that it needs
             if (epochs := _read_epochs(data, part, columns, epoch)) is not None:
-                years.append(extremes(np.ravel(epochs)))
+                spans.append(extremes(np.ravel(epochs)))
+                lacking &= np.isnan(epochs)
         for name, options in data.time_columns:
             for field in time_candidates(part.table, name):
                 with suppress(AstrosplitError):
                     times = read_times(data, part, field, options)
-                    times.require_origin("A track")
-                    ends = np.array(times.span) * times.clock.step + times.clock.origin
-                    years.append(extremes(_years(ends).clip(FIRST_YEAR, LAST_YEAR)))
-        spans.append(joined_spans(*years))
-    return spans
+                    if times.clock.origin is not None:
+                        ends = np.array(times.span) * times.clock.step + times.clock.origin
+                        spans.append(extremes(_years(ends).clip(FIRST_YEAR, LAST_YEAR)))
+                        lacking &= np.isnan(times.values)
+        undated[part.table.name] += int(np.count_nonzero(lacking))
+    return Years(joined_spans(*spans), +undated)
 
 
 def _years(mjd: Array) -> Array:
@@ -126,6 +161,8 @@ def _read_epochs(
     stated = next((pair.ra[0].epoch for pair in columns.candidates(part.table)), None)
     default = stated or (float(epoch) if epoch and _YEAR.fullmatch(epoch) else None)
     for field in epoch_fields(part.table, epoch):
+        if field.name.endswith(".obstime") and "jyear" not in field.unit:
+            return _years(read_times(data, part, field, TimeOptions()).mjd("An epoch"))
         column = part.column(field)
         if isinstance(text := column.values, Text):
             column = Column(
@@ -137,7 +174,8 @@ def _read_epochs(
         )
         if (latest := extremes(years)[1]) > LAST_YEAR:
             clock = find_clock(part.table, field, latest, "tt")
-            years = years if clock.origin is None else _years(years * clock.step + clock.origin)
+            # A wrong guess could only add links, and anything but an MJD is refused below.
+            years = _years(years if clock.origin is None else years * clock.step + clock.origin)
         bad = (
             (years < FIRST_YEAR)
             | (years > LAST_YEAR)
@@ -152,28 +190,49 @@ def _read_epochs(
 
 def _rate_unit(field: Field) -> str:
     bracketed = re.search(r"[\[(](.+)[\])]\s*$", field.unit or field.name)
-    return bracketed[1] if bracketed else field.unit
+    in_name = "arcsec/yr" if "arcsec" in field.name.lower() else ""
+    return bracketed[1] if bracketed else field.unit or in_name
 
 
-def _read_rate(data: Dataset, part: Part, field: Field, dec: Array) -> Array:
-    """Degrees a year along a great circle; 0 where unknown."""
-    unit = _rate_unit(field) or "mas/yr"
+def _read_motion(
+    data: Dataset, part: Part, fields: list[Field], ra: Array, dec: Array
+) -> tuple[Array, Array]:
+    """To the east and the north of the ICRS."""
+    stored = [_read_numbers(data, part, field) for field in fields]
+    unknown = is_placeholder(stored[0], (stored[0] == stored[1]) & (stored[0] <= -99), ())
+    east, north = (
+        _as_rate(part, field, np.where(unknown, 0, own) if unknown.any() else own, dec)
+        for field, own in zip(fields, stored, strict=True)
+    )
+    if not re.fullmatch(_GALACTIC_NAMES[1], leaf(fields[1].name)):
+        return east, north
+    across, dec, pole = _GALACTIC_POLE[0] - np.radians(ra), np.radians(dec), _GALACTIC_POLE[1]
+    turn = np.arctan2(np.sin(across), np.cos(dec) * np.tan(pole) - np.sin(dec) * np.cos(across))
+    return east * np.cos(turn) + north * np.sin(turn), north * np.cos(turn) - east * np.sin(turn)
+
+
+def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
     values, unreadable = as_numbers(part.column(field), data.missing)
     if unreadable is not None:
         raise part.refuse(field, unreadable, "text that is no number", "Mend it,", _IGNORE)
-    rate = _RATE.fullmatch(unit.strip())
+    unknown = np.isnan(values) | np.isin(values, declared_missing(data.missing))
+    return np.where(unknown, 0, values) if unknown.any() else values
+
+
+def _as_rate(part: Part, field: Field, values: Array, dec: Array) -> Array:
+    """Degrees a year along a great circle. A bare angle is taken to be a year's."""
+    unit = _rate_unit(field) or "mas/yr"
+    factor, bare = split_amount(unit) or ("1", unit.strip())
+    rate = _RATE.fullmatch(bare) or _RATE.fullmatch(f"{bare}/yr")
     if rate and rate[1] in ("s", "ms"):  # of time, along RA
         scale: Any = (days_in(rate[1]) or 0) * 360 * np.cos(np.radians(np.nan_to_num(dec)))
     else:
         scale = degrees_in(rate[1]) if rate else None
     if rate and scale is not None and (days := days_in(rate[2] or rate[3])):
-        scale = scale * 365.25 / days
+        rates = values * (scale * float(factor) * 365.25 / days)
     else:
-        scale = _by_astropy(part.table, field, unit)
-    rates = np.where(
-        np.isnan(values) | np.isin(values, declared_missing(data.missing)), 0, values * scale
-    )
-    if (beyond := np.abs(rates) > FASTEST_ARCSEC / 3600).any():
+        rates = values * _by_astropy(part.table, field, unit)
+    if (beyond := ~(np.abs(rates) <= FASTEST_ARCSEC / 3600)).any():
         if (impossible := beyond & ~is_placeholder(values, beyond, ())).any():
             raise part.refuse(
                 field,

@@ -15,10 +15,13 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\W*[\[(].*[\])]\s*$", "", name).lower())
 
 
+@lru_cache(maxsize=65_536)
 def leaf(name: str) -> str:
     """The plain name without the struct that holds it: `candidate.ra` is `ra`."""
     parent, _, own = name.rpartition(".")
-    return plain(own if len(parent) > 1 and own[:1].isalpha() and " " not in parent else name)
+    return plain(
+        own if max(len(parent), len(own)) > 1 and own[:1].isalpha() and " " not in parent else name
+    )
 
 
 def is_row_number(name: str) -> bool:
@@ -71,10 +74,6 @@ def no_such_column(table: Table, name: str) -> MissingColumnError:
 def _spelt_like(table: Table, name: str) -> list[Field]:
     for spelling in (str, str.lower, plain):
         wanted = spelling(name.strip())
-        if wanted and (found := [f for f in table.fields if spelling(f.name) == wanted]):
+        if wanted and (found := table.fields_by(spelling).get(wanted)):
             return found
-    return (
-        []
-        if table.has_keyword(name)
-        else [f for f in table.fields if leaf(f.name) == plain(name) != ""]
-    )
+    return [] if table.has_keyword(name) else table.fields_by(leaf).get(plain(name) or "\0", [])

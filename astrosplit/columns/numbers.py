@@ -43,7 +43,7 @@ def as_numbers(column: Column, missing: Sequence[str] = ()) -> Numbers:
 
 def declared_missing(missing: Sequence[str]) -> Array:
     """The numbers among the values that the user called missing."""
-    return as_numbers(Column(Text.of(missing))).values
+    return as_numbers(Column(Text.of(missing))).values if missing else np.zeros(0)
 
 
 def is_placeholder(values: Array, impossible: Array, missing: Sequence[str]) -> Array:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from astrosplit.columns.names import find_composite, leaf, plain
@@ -28,9 +29,10 @@ _PARTS = (
     ("rah(our|r)?s?", "ram(in)?", "ras(ec)?"),
     ("dec?d(eg)?", "dec?m(in)?", "dec?s(ec)?"),
 )
-_SIGN = re.compile(r"dec?[-+]|dec?_?si?gn", re.I)
+_SIGN = re.compile(r"dec?[-+]|(dec?_?)?si?gn", re.I)
+_RESPELT_SIGN = re.compile(r"dec?[_.]", re.I)  # what other tools make of `DE-`
 _NO_POSITION = re.compile(r"^(e|pm|mu|sig|err)|err|sig|pm|corr")
-_OLD_EQUINOX = re.compile(r"b?(1855|1875|1900|1950)")
+_OLD_EQUINOX = re.compile(r"b?(?<!\d)(1855|1875|1900|1950)(?!\d)")
 
 # What stands before and after the axis in a name: `ALPHAWIN_J2000` is ("", "winj2000").
 _USUAL = {("", end) for end in ("", "j2000", "2000", "icrs", "winj2000", "mean", "obj", "sky")}
@@ -54,27 +56,33 @@ def position_candidates(table: Table, ra: str | None, dec: str | None) -> list[P
     named = [tuple(find_composite(table, name) or ()) if name else () for name in (ra, dec)]
     if all(named):
         return [Pair(*named)]
-    pairs = _pairs(table)
-    if any(named):
-        axis = 0 if named[0] else 1
-        partners = [p[1 - axis] for p in [*pairs, *_galactic(table)] if p[axis] == named[axis]]
-        partners = partners or [p[1 - axis] for p in _best(pairs)]
-        return [Pair(named[0] or other, named[1] or other) for other in partners]
+    columns = tuple(table.fields)
+    if not any(named):
+        return list(_likeliest(columns))
+    pairs, axis = _pairs(columns), 0 if named[0] else 1
+    partners = [p[1 - axis] for p in [*pairs, *_galactic(columns)] if p[axis] == named[axis]]
+    partners = partners or [p[1 - axis] for p in _best(pairs)]
+    return [Pair(named[0] or other, named[1] or other) for other in partners]
+
+
+@lru_cache(maxsize=64)  # the many files of a survey have the same columns
+def _likeliest(columns: tuple[Field, ...]) -> list[Pair]:
+    pairs = _pairs(columns)
     # Beside an RA and Dec of any name, Galactic coordinates are often a coarse copy.
     equatorial = any(not _NO_POSITION.search(plain(pair.ra[0].name)) for pair in pairs)
-    return _best(pairs) or _in_parts(table) or ([] if equatorial else _galactic(table))
+    return _best(pairs) or _in_parts(columns) or ([] if equatorial else _galactic(columns))
 
 
 def stated_frame(table: Table, pair: Pair) -> str:
     """As `Field.frame`: from the column's description, else its name, else the header."""
-    field, family = pair.ra[0], _family(pair.ra[0], 0)
+    field = pair.ra[0]
     if field.frame:
         return field.frame
     if _is_galactic(field, 0):
         return GALACTIC
-    if old := _OLD_EQUINOX.fullmatch(family[1] if family else ""):
+    if old := _OLD_EQUINOX.search(field.name.lower()):
         return f"fk4 B{old[1]}"
-    if not (table.whole_files or re.search("2000|icrs", plain(field.name))):
+    if not (table.whole_files or re.search("2000|icrs", field.name.lower())):
         equinox = str(table.keyword("EQUINOX")).lower().removesuffix(".0")
         if old := _OLD_EQUINOX.fullmatch(equinox):
             return f"fk4 B{old[1]}"
@@ -82,7 +90,7 @@ def stated_frame(table: Table, pair: Pair) -> str:
 
 
 def no_position(table: Table) -> MissingColumnError:
-    others = [", ".join(pair.names) for pair in [*_pairs(table), *_galactic(table)]]
+    others = [", ".join(pair.names) for pair in [*_pairs(table.fields), *_galactic(table.fields)]]
     holds = f"It may be one of: {'; '.join(others)}." if others else ""
     return MissingColumnError(
         f"No columns in {table.name} have a usual name for RA and Dec. "
@@ -106,10 +114,10 @@ def _family(field: Field, axis: int, spelling: Callable[[str], str] = plain) -> 
     return match.groups() if match and not _SIGN.fullmatch(field.name) else ()
 
 
-def _pairs(table: Table) -> list[Pair]:
+def _pairs(columns: Sequence[Field]) -> list[Pair]:
     """Columns whose names differ only in the axis, and any that are the only ones of their kind."""
-    parts = {field for pair in _in_parts(table) for axis in pair for field in axis}
-    fields = [field for field in table.fields if field not in parts]
+    parts = {field for pair in _in_parts(columns) for axis in pair for field in axis}
+    fields = [field for field in columns if field not in parts]
     decs: dict[object, list[Field]] = {}
     for field in fields:
         decs.setdefault((_family(field, 1), _marks(field)), []).append(field)
@@ -133,17 +141,18 @@ def _pairs(table: Table) -> list[Pair]:
     return [Pair((ra,), (dec,)) for ra, dec in dict.fromkeys(pairs)]
 
 
-def _in_parts(table: Table) -> list[Pair]:
+def _in_parts(columns: Sequence[Field]) -> list[Pair]:
     """As CDS has them: RAh, RAm, RAs, DE-, DEd, DEm, DEs. The seconds may be absent."""
-    fields = [field for field in table.fields if field.name[:2].lower() in ("ra", "de")]
+    fields = [field for field in columns if field.name[:2].lower() in ("ra", "de")]
     axes = []
     for patterns in _PARTS:
         parts = [[f for f in fields if re.fullmatch(p, plain(f.name))] for p in patterns]
         if not (parts[0] and parts[1]):
             return []
         axes.append([own[0] for own in parts if own])
-    sign = [field for field in fields if _SIGN.fullmatch(field.name)][:1]
-    return [Pair(tuple(axes[0]), (*sign, *axes[1]))]
+    sign = [f for f in columns if _SIGN.fullmatch(f.name) or _RESPELT_SIGN.fullmatch(f.name)]
+    sign = sign or [f for f in fields if f.name == "DE"]
+    return [Pair(tuple(axes[0]), (*sign[:1], *axes[1]))]
 
 
 def _is_galactic(field: Field, axis: int) -> bool:
@@ -153,8 +162,8 @@ def _is_galactic(field: Field, axis: int) -> bool:
     return bool(_GALACTIC_NAMES[axis].fullmatch(name)) or _GALACTIC_UCDS[axis] in ucd_of(field)
 
 
-def _galactic(table: Table) -> list[Pair]:
-    lons, lats = ([f for f in table.fields if _is_galactic(f, axis)] for axis in (0, 1))
+def _galactic(columns: Sequence[Field]) -> list[Pair]:
+    lons, lats = ([f for f in columns if _is_galactic(f, axis)] for axis in (0, 1))
     pairs = [Pair((lon,), (lat,)) for lon, lat in zip(lons, lats, strict=False)]
     return [pair for pair in pairs if not pair.ra[0].name.startswith("_")] or pairs
 
@@ -168,6 +177,8 @@ def _rank(pair: Pair) -> int | None:
     ucds, family = (ucd_of(ra), ucd_of(dec)), _family(ra, 0)
     if ucds == tuple(f"{ucd};meta.main" for ucd in _UCDS):
         return 0
+    if family in _USUAL and _OLD_EQUINOX.search(ra.name.lower()):  # in brackets
+        return 4
     if family in _USUAL:
         return 2 if ra.name.startswith("_") else 1  # VizieR derives _RAJ2000 from the others
     if family and not family[0] and _OLD_EQUINOX.fullmatch(family[1]):

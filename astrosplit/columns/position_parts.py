@@ -49,8 +49,8 @@ def read_in_parts(data: Dataset, part: Part, fields: Sequence[Field], *, is_ra: 
 
 def _is_sign(part: Part, field: Field) -> bool:
     values = part.column(field).values
-    return field.name.lower().endswith(("-", "+", "sign", "sgn")) or (
-        isinstance(values, Text) and not matching(values, r"\d").any()
+    return field.name.lower().endswith(("-", "+", "_", ".", "sign", "sgn")) or (
+        isinstance(values, Text) and bool(matching(values, r"^\s*[-+]\s*$").any())
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from astrosplit.columns.angles import degrees_in
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.frames import is_icrs, to_icrs
-from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.names import find_composite, no_such_column
 from astrosplit.columns.numbers import as_numbers, is_placeholder
 from astrosplit.columns.position_names import (
     GALACTIC,
@@ -72,8 +72,13 @@ def _read_positions(
 ) -> Positions | None:
     for name in filter(None, (columns.ra, columns.dec)):
         if not any(find_composite(part.table, name) for part in data.parts):
-            require_composite(data.parts[0].table, name)
+            data.lacks(name, no_such_column(data.parts[0].table, name), unless_continuing=False)
     candidates = [(part, columns.candidates(part.table)) for part in data]
+    if any_pair and not columns.ra:  # l and b may be anything, and are often rounded
+        candidates = [
+            (part, [own for own in pairs if stated_frame(part.table, own) != GALACTIC])
+            for part, pairs in candidates
+        ]
     if not any(pairs for _, pairs in candidates):
         return None
     found = []
@@ -106,7 +111,8 @@ def _read_pair(
     if pair.ra == pair.dec:
         raise ColumnError(f"{pair.names[0]!r} cannot be both RA and Dec.", "Name two columns.")
     frame, unit = stated_frame(part.table, pair), columns.unit
-    if columns.frame and (columns.ra or frame != GALACTIC):
+    named = columns.ra is not None and find_composite(part.table, columns.ra) is not None
+    if columns.frame and (named or (columns.ra is None and frame != GALACTIC)):
         frame = columns.frame
     hours = frame.startswith(("icrs", "fk"))
     (ra, ra_unit, ra_gaps), (dec, dec_unit, dec_gaps) = (

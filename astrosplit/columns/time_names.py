@@ -31,16 +31,18 @@ def time_candidates(table: Table, name: str | None) -> list[Field]:
         return list(filter(None, [find_field(table, name)]))
     main = [f for f in table.fields if f.ucd.startswith("time") and f.ucd.endswith("meta.main")]
     named = (
-        [f for f in table.fields if spelling(f.name) in names]
+        [f for name in names for f in table.fields_by(spelling).get(name, ())]
         for spelling in (plain, leaf)
         for names in map(str.split, _USUAL_TIMES)
     )
+    if usual := main or next((own for own in named if own), []):
+        return usual
     # Gaia's ref_epoch carries a time's UCD, but is no time of observation.
     others = [f for f in table.fields if "epoch" not in plain(f.name)]
     tagged = [f for f in others if f.ucd.startswith(("time.epoch", "time.start"))]
     mjds = [f for f in others if "mjd" in f.name.lower()]
     keywords = [Field(k) for k in _TIME_KEYWORDS if table.keyword(k) is not None][:1]
-    found = next(filter(None, [main, *named, tagged, mjds, keywords]), [])
+    found = next(filter(None, [tagged, mjds, keywords]), [])
     return found or list(filter(None, [night_field(table)]))
 
 

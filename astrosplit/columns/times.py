@@ -76,13 +76,18 @@ class Times:
         return extremes(self.values)
 
     @property
+    def is_blank(self) -> bool:
+        """If so, nothing need be known of its clock."""
+        return bool(np.isnan(self.span[0]))
+
+    @property
     def noon(self) -> float:
         """The days from a date's midnight in UTC to the start of that date here."""
         return 0.0 if self.longitude is None or self.whole_dates else 0.5 - self.longitude / 360
 
     def mjd(self, purpose: str) -> Array:
         self.require_origin(purpose)
-        return self.clock.to_mjd(self.values)
+        return self.values if self.is_blank else self.clock.to_mjd(self.values)
 
     def count_periods(self, days: float) -> Array:
         """The whole periods of so many days between the start of MJD 0 here and each row."""
@@ -91,7 +96,7 @@ class Times:
         return index
 
     def require_origin(self, purpose: str) -> None:
-        if self.clock.origin is None:
+        if self.clock.origin is None and not self.is_blank:
             raise ColumnError(
                 f"{purpose} needs dates, and {self.part.table.name} does not say what "
                 f"{self.field.name!r} counts from. It runs from {self.show_span()}.",
@@ -163,7 +168,7 @@ def read_nights(data: Dataset, part: Part, field: Field) -> Times | None:
 
 def note_times(data: Dataset, parts: Sequence[Times]) -> None:
     """Record which column was read, how, and which dates that gave."""
-    for times in parts:
+    for times in (own for own in parts if not own.is_blank):
         words, ends = times.field.name, np.array(times.span)
         if times.clock.origin is not None:
             noon = (

@@ -18,6 +18,7 @@ from astrosplit.progress import Advance
 Header = Mapping[str, Any]
 
 _AXES = {"ra": "pos.eq.ra", "dec": "pos.eq.dec", "l": "pos.galactic.lon", "b": "pos.galactic.lat"}
+_AXES |= dict.fromkeys(("lon", "lat", "sgl", "sgb"), "")
 
 
 def parse_header(lines: Sequence[str], where: Any) -> Header:
@@ -42,7 +43,9 @@ def described(fields: Sequence[Field], header: Header | None) -> list[Field]:
         own = {"unit": column.get("unit"), "ucd": _mapping(column.get("meta")).get("ucd")}
         notes[column["name"]] = {key: str(value) for key, value in own.items() if value}
     names, times = {field.name for field in fields}, []
-    for name, given in _mapping(header["meta"].get("__serialized_columns__")).items():
+    mixins = _mapping(header["meta"].get("__serialized_columns__"))
+    mixins |= {f"{name}.obstime": _mapping(own).get("obstime") for name, own in mixins.items()}
+    for name, given in mixins.items():
         parts = _mapping(given)
         if f"{name}.jd1" in names and name not in names:
             times.append(Field(name, f"MJD {parts.get('scale')}"))
@@ -58,7 +61,7 @@ def described(fields: Sequence[Field], header: Header | None) -> list[Field]:
 
 def read_columns(table: Table, names: Sequence[str], advance: Advance) -> dict[str, Column]:
     """As `table.read`, with each `x.mask` applied to `x`, and `t` made of `t.jd1` and `t.jd2`."""
-    own = {field.name for field in table.fields} if names else set()
+    own = table.fields_by(str)
     parts = {n: [f"{n}.jd1", f"{n}.jd2"] if f"{n}.jd2" in own else [n] for n in names}
     masks = {name: f"{name}.mask" for name in names if f"{name}.mask" in own}
     stored = [*(part for listed in parts.values() for part in listed), *masks.values()]

@@ -131,6 +131,13 @@ class Hdf5Table(StoredTable):
         self._copy_attributes(group, list(targets.values()))
         for name in group:
             link = group.get(name, getlink=True)
+            if isinstance(link, h5py.ExternalLink):
+                raise FileError(
+                    f"{name!r} in {self.name} is a link to {link.filename}, which cannot be split "
+                    "with it, and would reach every side whole.",
+                    "Copy its data into this file,",
+                    ("or write only the sides of the rows", "--labels-only"),
+                )
             node = group[name] if isinstance(link, h5py.HardLink) else None
             if node is None or node in copied:
                 for target in targets.values():

@@ -45,8 +45,10 @@ class ParquetTable(StoredTable):
         self._nested = {f.name for f in leaves(self.schema) if pa.types.is_nested(f.type)}
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
-        with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
-            table = source.read_row_groups(self._groups, columns=list(names))
+        with self._reading(), self._open() as source:
+            table = source.read_row_groups(
+                self._groups, list(names), use_threads=self.size > BLOCK_BYTES
+            )
         if names and len(table) != self.rows:
             raise self.file.damaged(f"it states {self.rows:,} rows, and holds {len(table):,}")
         advance(self.file.size)
@@ -64,7 +66,7 @@ class ParquetTable(StoredTable):
         return name not in self._nested
 
     def as_astropy(self) -> Any:
-        with self._reading(), pq.ParquetFile(self.file.plain_path) as source:
+        with self._reading(), self._open() as source:
             return from_arrow_table(source.read(), self)
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
@@ -86,7 +88,9 @@ class ParquetTable(StoredTable):
                 return writers[side].write_batch(own) if len(own) else None
 
             while batch is not None:
-                following = in_parallel(write_or_read_on, [*writers, None])[-1]
+                following = in_parallel(
+                    write_or_read_on, [*writers, None], worthwhile=self.size > BLOCK_BYTES
+                )[-1]
                 advance(len(batch))
                 batch, start = following, start + len(batch)
         if start != self.rows:
@@ -98,11 +102,14 @@ class ParquetTable(StoredTable):
         # Nullable types keep 64-bit ids exact beside a null.
         return pd.read_parquet(path, dtype_backend="numpy_nullable")
 
+    def _open(self) -> Any:
+        return pq.ParquetFile(self.file.plain_path, metadata=self.metadata, pre_buffer=False)
+
     def _batches(self) -> Iterator[Any]:
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         row_bytes = max(1, sum(group.total_byte_size for group in groups) // max(1, self.rows))
         size = max(1, min(_MOST_GROUP_ROWS, _GROUP_BYTES // row_bytes))
-        with self._reading(), pq.ParquetFile(self.file.plain_path, pre_buffer=False) as source:
+        with self._reading(), self._open() as source:
             yield from source.iter_batches(size, use_threads=False)
 
     def _writer_options(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from astrosplit.errors import FileError
+from astrosplit.formats.saving import FORMATS
 
 _PROPERTIES = ("hats.properties", "properties")
 _PIXEL = re.compile(r"dataset/Norder=(\d+)/Dir=\d+/Npix=(\d+)\b.*$")
@@ -57,7 +58,7 @@ def hats_rows(folder: Path) -> list[Path] | None:
 
 def hats_root(path: Path) -> Path | None:
     """The catalogue that a file is a pixel of."""
-    full = Path(os.path.abspath(path)).as_posix()
+    full = os.path.abspath(path).replace(os.sep, "/")
     pixel = _PIXEL.search(full)
     return Path(full[: pixel.start()]) if pixel else None
 
@@ -65,8 +66,8 @@ def hats_root(path: Path) -> Path | None:
 def folder_keys(path: Path) -> dict[str, str]:
     """What the folders just above a file say of all its rows, as in `band=g/part-0.parquet`."""
     keys = {}
-    for folder in Path(os.path.abspath(path)).parents:
-        if not (found := _KEY.fullmatch(folder.name)):
+    for folder in reversed(os.path.abspath(path).split(os.sep)[:-1]):
+        if not (found := _KEY.fullmatch(folder)):
             break
         keys[found[1]] = "" if found[2] == _NULL else unquote(found[2])
     return keys
@@ -82,7 +83,9 @@ class Partitioning:
 
     @classmethod
     def of(cls, items: Sequence[Any]) -> Partitioning | None:
-        if not all(isinstance(item, Path) for item in items):
+        if not all(isinstance(own, Path) and own.suffix in FORMATS["parquet"] for own in items):
+            return None
+        if not hats_root(items[0]) and len({item.parent for item in items}) == 1:
             return None
         roots = {_root(item) for item in items} if _root(items[0]) else {None}
         if len(roots) > 1 or (root := roots.pop()) is None:

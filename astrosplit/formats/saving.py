@@ -93,6 +93,14 @@ def _as_text(table: Any) -> Any:
     return table
 
 
+def _widened(table: Any, wider: dict[str, str]) -> Any:
+    """With each type that a format lacks replaced by one that holds all its values."""
+    for name, column in list(table.columns.items()):
+        if kind := wider.get(getattr(getattr(column, "dtype", None), "name", "")):
+            table.replace_column(name, column.astype(kind), copy=False)
+    return table
+
+
 def _plain_keywords(table: Any) -> dict[str, Any]:
     return {str(k): v for k, v in table.meta.items() if isinstance(v, str | int | float)}
 
@@ -101,6 +109,7 @@ def _fits(table: Any, path: Path) -> None:
     from astropy.io import fits
     from astropy.table import MaskedColumn
 
+    table = _widened(table, {"int8": "int16", "float16": "float32"})  # int8 would become a flag
     for name, column in list(table.columns.items()):
         if isinstance(column, MaskedColumn) and column.dtype.kind in "iub":
             column = column.copy()
@@ -126,7 +135,8 @@ def _votable(table: Any, path: Path) -> None:
     from astropy.io.votable import from_table
     from astropy.io.votable.tree import Info
 
-    document = from_table(_flattened(table))
+    wider = {"int8": "int16", "uint16": "int32", "uint32": "int64", "float16": "float32"}
+    document = from_table(_widened(_flattened(table), wider))
     for name, value in _plain_keywords(table).items():
         document.resources[0].infos.append(Info(name=name, value=str(value)))
     document.to_xml(str(path))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, SupportsIndex
@@ -83,6 +84,14 @@ class Column:
         return str(self.values[row.__index__()])
 
 
+@lru_cache(maxsize=256)  # the many files of a survey have the same columns
+def _grouped(fields: tuple[Field, ...], spelling: Callable[[str], str]) -> dict[str, list[Field]]:
+    grouped: dict[str, list[Field]] = {}
+    for field in fields:
+        grouped.setdefault(spelling(field.name), []).append(field)
+    return grouped
+
+
 class Table(ABC):
     """A table whose columns can be read."""
 
@@ -102,6 +111,13 @@ class Table(ABC):
     @abstractmethod
     def take(self, mask: Array) -> Any:
         """The rows under `mask`, as a table in memory."""
+
+    def fields_by(self, spelling: Callable[[str], str]) -> Mapping[str, list[Field]]:
+        """The columns under their names, spelt in this way."""
+        known = self.__dict__.setdefault("_spellings", {})
+        if spelling not in known:
+            known[spelling] = _grouped(tuple(self.fields), spelling)
+        return known[spelling]
 
     @property
     def estimated_rows(self) -> int:

@@ -21,6 +21,7 @@ MOST_COLUMNS = 100_000
 _IPAC = re.compile(rb"(?:\s*+\\.*+)*+\s*\|.*\|\s+\|\s*(?:[cdfilr][a-z]*\s*\|\s*)+$|\s*\\", re.M)
 _IPAC_KEYWORD = re.compile(r"\\(\w+)\s*=\s*(.*)")
 _SEXTRACTOR = re.compile(r"#\s+(\d{1,6}) ([A-Z][\w-]*)(?:\s.*?)?(?:\[([^][]*)\])?\s*")
+_SPACED_NUMBERS = re.compile(r"\s*([-+.\d][^\s,;|]*|nan)(\s[^,;|]*)?$")
 _CDS_SECTION = re.compile(rb"^Byte-by-byte Description of file:?(.*)", re.I | re.M)
 _CDS_RULE = re.compile(rb"^[-=]{40,}[ \t]*\r?\n", re.M)
 _CDS_COLUMN = re.compile(
@@ -36,7 +37,9 @@ def declared_layout(file: StoredFile, head: bytes) -> Layout | None:
     if _IPAC.match(start):
         return _ipac(file, head)
     if re.match(rb"#\s+1 [A-Z][A-Z_\d]+\s", start):
-        return _sextractor(file, head)
+        row = _header_and_row(head, "#")[1]
+        if row is None or _SPACED_NUMBERS.match(row.text):
+            return _sextractor(file, head)
     if b"yte-by-" in head and _CDS_SECTION.search(head):
         if re.search(rb"^\(End\)", head, re.M):
             raise FileError(

@@ -60,6 +60,8 @@ class Line(NamedTuple):
         text = self.text.removeprefix("#")[: csv.field_size_limit()]
         if separator == " ":
             text = text.replace("\t", " ").strip()
+        if '"' not in text:
+            return text.split() if separator == " " else list(map(str.strip, text.split(separator)))
         parsed = csv.reader([text], delimiter=separator, skipinitialspace=True)
         return [cell.strip() for cell in next(parsed, [])]
 
@@ -78,7 +80,7 @@ def read_head(file: StoredFile) -> bytes:
 def lines_of(head: bytes) -> Iterator[Line]:
     """Those that hold anything."""
     for match in re.finditer(rb"([^\r\n]+)(\r\n|\r|\n|\Z)", head):
-        if (text := match[1].decode("utf-8-sig", errors="replace")).strip():
+        if (text := match[1].decode(errors="replace").removeprefix("\ufeff")).strip():
             yield Line(text, match.end())
 
 
@@ -93,79 +95,98 @@ def find_layout(file: StoredFile, head: bytes) -> Layout:
             break
     if not judged:
         raise FileError(f"{file.path} holds no table.", "Check the export that made it.")
-    separator = max(_SEPARATORS, key=lambda s: _agreement(judged, s))
-    agreeing, width = _agreement(judged, separator)
-    if spaced := _spaced_width(file, lines[: lines.index(judged[0])][-1:], judged, separator):
+    comments = lines[: lines.index(judged[0])]
+    (agreeing, width), separator = max(
+        ((_agreement(judged, s), s) for s in _SEPARATORS), key=lambda own: own[0]
+    )
+    if spaced := _spaced_width(comments, judged, separator):
         separator, width = " ", spaced
     elif not agreeing:
         separator, width = ",", 1
 
     # Titles and notes above the header do not fill the table's width with names, though
     # the header may lack a separator that ends each row.
-    named = [line for line in judged if _filled(line.cells(separator))]
+    named = (line for line in judged if _filled(line.cells(separator)))
     ending = all(line.text.rstrip().endswith(separator) for line in judged[-2:])
     widths = (width, width - 1) if ending else (width,)
     fitting = (line for line in named if _width(line.cells(separator), width) in widths)
     header = next(fitting, judged[0])
-    at = lines.index(header)
-    above = lines[at - 1].cells(separator) if at and lines[at - 1].text.startswith("#") else []
-    first, second = (
-        [bool(_NUMBER.fullmatch(c)) for c in own.cells(separator)]
-        for own in [*lines[at : at + 2], header][:2]
-    )
-    named_above = len(above) == width and any(first) and first == second
-    if named_above or _holds_numbers(header.cells(separator)):
-        # numpy and VizieR put the names in a comment.
-        at -= 1
-        if at < 0 or len(lines[at].cells(separator)) != width:
-            raise FileError(
-                f"{file.path} has no header line: it starts with {header.text[:60]!r}.",
-                "Add a line of column names above the rows.",
-            )
-    names = lines[at].cells(separator)
+    at, commented = lines.index(header), _names_in(comments, separator, width)
+    first, second = (_numeric(own.cells(separator)) for own in [*lines[at : at + 2], header][:2])
+    if commented and ((any(first) and first == second) or _holds_numbers(header.cells(separator))):
+        header, at = commented, len(comments) - 1  # as numpy, STILTS and VizieR write it
+    elif _holds_numbers(header.cells(separator)):
+        raise FileError(
+            f"{file.path} has no header line: it starts with {header.text[:60]!r}.",
+            "Add a line of column names above the rows.",
+        )
+    names = header.cells(separator)
     names = names[: _width(names, width)]
 
-    below = [line.cells(separator) for line in lines[at + 1 : at + 3]]
-    units, skipped = _units(below)
+    units, skipped = _units([line.cells(separator) for line in lines[at + 1 : at + 3]])
+    for line in comments[comments.index(header) + 1 :] if header in comments else ():
+        units = line.cells(separator) if _are_units(line.cells(separator)) else units
     fields = [
-        Field(name, units[i].strip("[]()") if i < len(units) else _unit_in(name))
+        Field(name, units[i].strip("[]()-") if i < len(units) else _unit_in(name))
         for i, name in enumerate(names)
     ]
-    cells = [cell for line in lines[at + skipped + 1 :] for cell in line.cells(separator)]
-    marks = {found[1] for cell in cells if (found := _FRACTION.fullmatch(cell))}
+    rows = lines[at + skipped + 1 :] if separator != "," else []
+    marks = {
+        m[1] for line in rows for cell in line.cells(separator) if (m := _FRACTION.fullmatch(cell))
+    }
     return Layout(
         fields,
         lines[at + skipped].end,
         BLANKS if separator == " " else separator.encode(),
-        "," if marks == {","} and separator != "," else ".",
+        "," if marks == {","} else ".",
     )
 
 
-def _spaced_width(file: StoredFile, comment: list[Line], judged: list[Line], rival: str) -> int:
+def _names_in(comments: list[Line], separator: str, width: int) -> Line | None:
+    """The last comment above the rows that could name so many columns."""
+    for line in reversed(comments[-4:]):
+        cells = line.cells(separator)
+        if len(cells) == width and "".join(cells).strip("-=") and not _are_units(cells):
+            return line
+    return None
+
+
+def _are_units(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.strip("-")]
+    return bool(filled) and all(map(_UNIT.fullmatch, filled))
+
+
+def _numeric(cells: list[str]) -> list[bool]:
+    return [_NUMBER.fullmatch(cell) is not None for cell in cells]
+
+
+def _spaced_width(comments: list[Line], judged: list[Line], rival: str) -> int:
     """The number of columns, if runs of blanks explain the lines better than `rival`; else 0."""
-    width = len(judged[-1].cells(" "))
-    fitting = [line for line in [*comment, *judged] if len(line.cells(" ")) == width]
-    rows = [line for line in fitting if line not in comment]
-    if width < 2 or len(fitting) < 2 or rows != judged[-len(rows) :]:
+    if (width := len(last := judged[-1].cells(" "))) < 2:
+        return 0
+    rows = [line for line in judged if len(line.cells(" ")) == width]
+    header = list(filter(None, [_names_in(comments, " ", width)]))
+    fitting = [*header, *rows]
+    if len(fitting) < 2 or rows != judged[-len(rows) :]:
         return 0
     cells = [cell for line in fitting for cell in line.cells(" ")]
-    if (
-        any(cell.endswith(rival) for cell in cells)
-        or len(fitting) <= _agreement([*comment, *judged], rival)[0]
-    ):
+    rivalled = _agreement([*(header or comments[-1:]), *judged], rival)[0] >= len(fitting)
+    if rivalled or any(cell.endswith(rival) for cell in cells):
         return 0
-    # `star name` above `M 31` is one column.
-    named_csv = ".csv" in file.suffix.lower() or ".tsv" in file.suffix.lower()
-    return 0 if named_csv and width == 2 and not _holds_only_numbers(rows[-1]) else width
-
-
-def _holds_only_numbers(line: Line) -> bool:
-    return all(map(_NUMBER.fullmatch, line.cells(" ")))
+    # `id` above `Gaia DR3 1000` is one column, and so is `star name` above `M 31`.
+    measured = all(_numeric(last)) or any(map(_FRACTION.fullmatch, last))
+    aligned = any(re.search(r"\S(  |\t)", line.text) for line in fitting)
+    plain_names = not any(_numeric(fitting[0].cells(" "))) and width > 2
+    return width if measured or aligned or plain_names else 0
 
 
 def _agreement(lines: list[Line], separator: str) -> tuple[int, int]:
     """How many lines the separator cuts into its usual number of cells, and that number."""
-    widths = Counter(len(line.cells(separator)) for line in lines if separator in line.text)
+    widths = Counter(
+        len(line.cells(separator)) if '"' in line.text else line.text.count(separator) + 1
+        for line in lines
+        if separator in line.text
+    )
     return max(((n, width) for width, n in widths.items() if width > 1), default=(0, 1))
 
 

@@ -98,7 +98,6 @@ class TextTable(StoredTable):
             return pd.read_csv(
                 stream,
                 sep=r"\s+" if self.layout.is_spaced else self.layout.separators.decode(),
-                comment="#" if self.layout.is_spaced else None,
                 decimal=self.layout.decimal,
                 names=range(len(self.fields)),
                 usecols=range(len(self.fields)),

@@ -124,6 +124,13 @@ class _Reader:
 
 def _field(column: Attributes, systems: Mapping[str, Attributes]) -> Field:
     system, unit = systems.get(column.get("ref", ""), {}), column.get("unit", "")
+    frames = [own for own in systems.values() if "system" in own]
+    is_position = re.match(
+        r"(?i)pos.eq.(ra|dec)|_?(ra|de)", column.get("ucd") or column.get("name", "")
+    )
+    if not system and is_position and len(frames) == 1 and frames[0]["system"].startswith("eq_"):
+        modern = re.search("(?i)2000|icrs", column.get("name", ""))
+        system = {} if modern else frames[0]
     if (origin := system.get("timeorigin")) and unit in ("", "d"):
         unit = f"{_TIME_ORIGINS.get(origin, f'JD - {origin}')} {system.get('timescale', '')}"
     frame = f"{_SYSTEMS.get(system.get('system', ''), '')} {system.get('equinox', '')}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
+from astrosplit.kernels.groupwise import rows_by_side
 from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.sorting import sort_into_runs
 from astrosplit.kernels.text import offsets_of
@@ -50,24 +50,24 @@ def tally(
     weights: Array | None = None,
 ) -> Tally:
     """Count rows, or add up their `weights`, by key and class. Rows of key -1 are left out."""
-    pairs = (
-        keys
-        if classes is None
-        else np.where(keys < 0, -1, keys.astype(np.int64) * class_count + classes)
-    )
     size = key_count * class_count
     if size <= 4 * len(keys) and weights is None:
-        rows = histogram(pairs, size)
-        pairs = np.flatnonzero(rows)
-        rows = rows[pairs]
-    else:
-        runs = sort_into_runs(pairs[keys >= 0].astype(np.uint64), size.bit_length())
-        before = (
-            runs.starts
-            if weights is None
-            else offsets_of(weights[keys >= 0][runs.rows])[runs.starts]
+        counts = rows_by_side(
+            keys,
+            key_count,
+            np.zeros(len(keys), np.uint8) if classes is None else classes,
+            class_count,
         )
-        pairs, rows = runs.keys.view(np.int64), np.diff(before).astype(np.int64)
+        starts, room = np.empty(key_count + 1, np.int64), np.count_nonzero(counts[:-1]) + 1
+        own_classes, rows = np.empty((2, room), np.int64)
+        _list_filled(counts[:-1], starts, own_classes, rows)
+        return Tally(starts, own_classes[:-1], rows[:-1], class_count)
+    pairs = keys.astype(np.int64) * class_count + (0 if classes is None else classes)
+    runs = sort_into_runs(pairs[keys >= 0].astype(np.uint64), size.bit_length())
+    before = (
+        runs.starts if weights is None else offsets_of(weights[keys >= 0][runs.rows])[runs.starts]
+    )
+    pairs, rows = runs.keys.view(np.int64), np.diff(before).astype(np.int64)
     starts = offsets_of(np.bincount(pairs // class_count, minlength=key_count))
     return Tally(starts, pairs % class_count, rows, class_count)
 
@@ -105,6 +105,16 @@ def fill_folds(counts: Tally, folds: int) -> Array:
     taken, totals = np.zeros((counts.class_count, folds)), np.zeros(folds)
     _deal(counts.starts, counts.classes, counts.rows, counts.class_rows, taken, totals, chosen)
     return chosen
+
+
+@kernel
+def _list_filled(counts: Array, starts: Array, classes: Array, rows: Array) -> None:
+    at = starts[0] = 0
+    for key in range(counts.shape[0]):
+        for own in range(counts.shape[1]):
+            classes[at], rows[at] = own, counts[key, own]
+            at += counts[key, own] > 0
+        starts[key + 1] = at
 
 
 @kernel

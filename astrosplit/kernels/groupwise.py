@@ -45,6 +45,8 @@ def codes_per_group(codes: Array, groups: Array, count: int) -> Array:
 def histogram(codes: Array, size: int) -> Array:
     """How many rows have each code below `size`. Rows of code -1 are left out."""
     codes = readonly(codes)
+    if codes.dtype == np.uint8 and size <= 16:  # comparing is vectorised, and counting is not
+        return count_each(codes, np.arange(size, dtype=np.uint8))
 
     def count(part: slice) -> Array:
         counts = np.zeros(size + 1, np.int64)
@@ -67,7 +69,7 @@ def rows_by_side(
         summed = np.bincount(cells, weights, (count + 1) * side_count)
         return summed.astype(np.int64).reshape(-1, side_count)
     counts = np.zeros((count + 1, side_count), np.int32)
-    _count_pairs(readonly(codes, np.int32), readonly(sides, np.uint8), counts)
+    _count_pairs(readonly(codes, np.int32), readonly(sides), counts)
     return counts
 
 
@@ -79,7 +81,7 @@ def count_each(keys: Array, wanted: Array) -> Array:
         _count_each(keys[part], wanted, counts)
         return counts
 
-    return np.sum(in_parallel(count, bands(len(keys))), axis=0)
+    return np.sum(in_parallel(count, bands(len(keys)) or [slice(None)]), axis=0)
 
 
 def extremes(values: Array) -> tuple[float, float]:
@@ -156,9 +158,9 @@ def _count_each(keys: Array, wanted: Array, counts: Array) -> None:
     for start in range(0, len(keys), 2048):  # a stretch that stays in the nearest cache
         stretch = keys[start : start + 2048]
         for k in range(len(wanted)):
-            key, count = wanted[k], 0
+            key, count = wanted[k], np.int16(0)
             for i in range(len(stretch)):
-                count += stretch[i] == key
+                count = np.int16(count + (stretch[i] == key))
             counts[k] += count
 
 

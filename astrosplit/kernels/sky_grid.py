@@ -129,8 +129,8 @@ def _reach_in_turns(zone: int, radius: float, side: float) -> float:
 
 
 @step
-def first_from(cells: Array, key: int) -> int:
-    low, high = 0, len(cells)
+def first_between(cells: Array, key: int, low: int, high: int) -> int:
+    """The first cell from `key` on, which is known to be from `low` to `high`."""
     while low < high:
         middle = (low + high) >> 1
         if cells[middle] < key:
@@ -173,7 +173,7 @@ def _add_zone(
         last_key = last if west < 0.0 else origin + int((east - 1.0) * columns)
         if west < 0.0 and east > 1.0:
             first_key = origin
-        b = max(first_from(cells, first_key), a + 1)
+        b = max(first_between(cells, first_key, 0, len(cells)), a + 1)
         count = _add_pairs(cells, a, b, min(last_key, last), pairs, count)
     return cursor, count
 
@@ -184,7 +184,9 @@ def _list_neighbours(
 ) -> tuple[int, int]:
     """Fill `pairs`, from cell `a` on. Returns the next cell and the number of pairs."""
     count: Index = np.int64(0)
-    next_up = two_up = first_from(cells, ((cells[a] >> column_bits) + 1) << column_bits)
+    next_up = two_up = first_between(
+        cells, ((cells[a] >> column_bits) + 1) << column_bits, a, len(cells)
+    )
     while a < stop and count < _PAIRS_AT_ONCE:
         zone = cells[a] >> column_bits
         origin, height = zone << column_bits, 1 << column_bits

@@ -15,7 +15,7 @@ from astrosplit.kernels.arrays import Array, Index, readonly
 from astrosplit.kernels.components import Labeling, connect
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.jit import kernel, step
-from astrosplit.kernels.sky_grid import Grid, build_grid, columns_in_zone, first_from
+from astrosplit.kernels.sky_grid import Grid, build_grid, columns_in_zone, first_between
 from astrosplit.kernels.threads import blocks, in_parallel
 
 Span = tuple[float, float]  # the first and the last Julian year
@@ -54,7 +54,9 @@ def join_along_tracks(
     owners = look_up(labels, grid.runs.rows[grid.runs.starts[: len(grid.cells)]])
     order = build_grid(tracks.ra, tracks.dec, radius_deg).runs.rows  # neighbours share the cache
     links = in_parallel(
-        lambda block: _links_of(grid, owners, Tracks(*(a[order[block]] for a in tracks)), span),
+        lambda block: _links_of(
+            grid, owners, Tracks(*(look_up(a, order[block]) for a in tracks)), span
+        ),
         blocks(len(order)),
     )
     return connect(count, *np.concatenate(links).T)
@@ -101,6 +103,17 @@ def _distance(point: Vector, start: Vector, ahead: Vector, first: float, last: f
     return math.degrees(2 * math.asin(min(1.0, math.sqrt(_dot(gap, gap)) / 2)))
 
 
+@step
+def _first_near(cells: Array, guess: int, key: int) -> int:
+    """The first cell from `key` on, sought in growing steps from a guess."""
+    low, high, stride = guess, guess, 1
+    while low > 0 and cells[low - 1] >= key:
+        low, high, stride = max(0, low - stride), low, 2 * stride
+    while high < len(cells) and cells[high] < key:
+        low, high, stride = high, min(len(cells), high + stride), 2 * stride
+    return first_between(cells, key, low, high)
+
+
 @kernel
 def _follow(
     cells: Array,
@@ -123,6 +136,7 @@ def _follow(
 ) -> tuple[int, int]:
     """Fill `links` with pairs of groups. Returns the first unfinished track, and their number."""
     count: Index = np.int64(0)
+    cell: Index = np.int64(0)
     for k in range(first_track, len(groups)):
         speed = math.hypot(east[k], north[k])
         reach = speed * max(-years_before[k], years_after[k]) + radius * (1 + 1e-5)
@@ -138,7 +152,7 @@ def _follow(
                 middle = ra[k] / 360 % 1 + lap
                 if middle + turns < 0 or middle - turns > 1:
                     continue
-                cell = first_from(cells, origin + int(max(middle - turns, 0.0) * columns))
+                cell = _first_near(cells, cell, origin + int(max(middle - turns, 0.0) * columns))
                 last_key = origin + int(min((middle + turns) * columns, columns - 1))
                 while cell < len(cells) and cells[cell] <= last_key:
                     known = count > 0 and links[count - 1, 0] == groups[k]
@@ -160,7 +174,7 @@ def _follow(
                                 break
                     cell += 1
             if last_zone - zone > 8:  # skip the zones that hold nothing
-                cell = first_from(cells, following << column_bits)
-                following = cells[cell] >> column_bits if cell < len(cells) else last_zone + 1
+                cell = _first_near(cells, cell, following << column_bits)
+                following = int(cells[cell] >> column_bits) if cell < len(cells) else last_zone + 1
             zone = following
     return len(groups), int(count)

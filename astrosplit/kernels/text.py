@@ -145,6 +145,43 @@ def smallest_per_group(text: Text, groups: Array, count: int) -> Array:
     return smallest
 
 
+def few_distinct(text: Text, codes: Array) -> Text | None:
+    """The distinct strings, with each row's put in `codes`; None if there are thousands."""
+    slots, firsts = np.full(2**15, -1, np.int32), np.empty(2**13, np.int64)
+    count = _number_strings(text.data, text.offsets, slots, firsts, codes)
+    return None if count < 0 else text[firsts[:count]]
+
+
+@kernel
+def _number_strings(data: Array, offsets: Array, slots: Array, firsts: Array, codes: Array) -> int:
+    """Through a small hash table with open addressing. Returns -1 once `firsts` is full."""
+    count = 0
+    for i in range(len(codes)):
+        start, length = offsets[i], offsets[i + 1] - offsets[i]
+        mark = np.uint64(length)
+        for at in range(length):
+            mark = mark * np.uint64(33) + np.uint64(data[np.uint64(start + at)])
+        slot = np.int64(mark * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(49))
+        while slots[slot] >= 0 and not _same(data, offsets, firsts[slots[slot]], start, length):
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            if count == len(firsts):
+                return -1
+            slots[slot], firsts[count], count = count, i, count + 1
+        codes[i] = slots[slot]
+    return count
+
+
+@step
+def _same(data: Array, offsets: Array, row: int, start: int, length: int) -> bool:
+    if offsets[row + 1] - offsets[row] != length:
+        return False
+    difference = 0
+    for at in range(length):
+        difference |= data[np.uint64(offsets[row] + at)] ^ data[np.uint64(start + at)]
+    return difference == 0
+
+
 @step
 def copy_bytes(source: Array, start: int, length: int, target: Array, at: int) -> None:
     # Unsigned indices spare the test for negative ones, which lets the loop be vectorised.

@@ -28,11 +28,12 @@ def thread_count() -> int:
     return int(asked)
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], *, worthwhile: bool = True
+) -> list[Result]:
     """`work` of each item, in order. After a failure no further item is started."""
     pending = list(items)
-    threads = min(len(pending), thread_count())
-    if threads <= 1:
+    if len(pending) <= 1 or not worthwhile or (threads := min(len(pending), thread_count())) == 1:
         return [work(item) for item in pending]
     pool = ThreadPoolExecutor(threads)
     try:
@@ -53,4 +54,4 @@ def blocks(rows: int, size: int | None = None) -> list[slice]:
 
 def bands(rows: int) -> list[slice]:
     """One slice for each thread that `rows` can keep busy."""
-    return blocks(rows, max(BLOCK_ROWS, -(-rows // thread_count())))
+    return blocks(rows, max(BLOCK_ROWS, -(-rows // thread_count()) if rows > BLOCK_ROWS else 0))

@@ -13,7 +13,7 @@ from astrosplit.columns.keys import Keys, read_keys
 from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.md5 import md5_positions
-from astrosplit.kernels.sky_tracks import NO_SPAN, Tracks, joined_spans
+from astrosplit.kernels.sky_tracks import NO_SPAN, Tracks
 from astrosplit.kernels.text import Text, concatenate
 from astrosplit.memory.evidence import Evidence, Names, Outlines, Places, in_row_order
 from astrosplit.provenance.dependencies import Dependencies
@@ -62,7 +62,7 @@ def gather(
             names = _with_aliases(names, ids, labels, rule.read_aliases(data))
         if rule.radius:
             tracks = rule.read_tracks(data).regrouped(labels)
-            span = joined_spans(*rule.read_spans(data))
+            span = rule.read_years(data).span
         if rule.radius or recipe.buffer_deg:
             ra, dec = positions = rule.read_positions(data)
             rows = placed_rows(positions, labels)

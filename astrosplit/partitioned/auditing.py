@@ -46,7 +46,7 @@ def audit_partitions(job: Job, inputs: Inputs, audited: Audited) -> PartitionedR
     placed_everywhere = all(job.over_partitions("Surveying", _has_positions, audited.by_default))
     recipe = with_default_links(job.plan.recipe, audited.by_default, placed_everywhere)
     job = replace(job, plan=replace(job.plan, recipe=recipe))
-    survey = take_survey(job, continued=False)
+    survey = take_survey(job)
     outcomes, notes, placed = purge(job, outcomes), survey.notes, None
     if audited.column:
         notes.used("sides", audited.column)

@@ -21,7 +21,7 @@ from astrosplit.rules.timeline import check_clocks
 def resolve_cut(job: Job, cut: Cut, shares: Shares) -> Cut:
     orders, clocks, _ = zip(*job.over_partitions("Reading times", _describe, cut), strict=True)
     dated, by_night = any(own.dated for own in orders), all(own.by_night for own in orders)
-    order = orders[0]._replace(dated=dated, by_night=by_night)
+    order = orders[0]._replace(dated=dated, by_night=dated and by_night)
     cut = cut.resolved(partial(_edges_near, job, cut, order), shares)
     check_clocks(set().union(*clocks), cut.edges, cut.gap)
     return cut
@@ -29,9 +29,10 @@ def resolve_cut(job: Job, cut: Cut, shares: Shares) -> Cut:
 
 def empty_side(job: Job, cut: Cut, side: int) -> DataError:
     orders, _, spans = zip(*job.over_partitions("Reading times", _describe, cut), strict=True)
-    show = show_date if orders[0].dated else "{:.12g}".format
+    show = show_date if any(own.dated for own in orders) else "{:.12g}".format
     span = " to ".join(map(show, extremes(np.ravel(spans))))
-    return job.map("Reading times", _empty_side, 1, cut, side, span)[0]
+    first = int(np.argmin(np.isnan(spans).any(axis=1)))  # that has any value
+    return job.map("Reading times", _empty_side, 1, cut, side, span, first)[0]
 
 
 def _edges_near(
@@ -47,18 +48,18 @@ def _describe(job: Job, cut: Cut, partition: int) -> tuple[Order, set[Clock], tu
     timeline = cut.timeline(job.plan.read(partition))
     return (
         timeline.order,
-        {times.clock for times in timeline.starts},
+        {times.clock for times in timeline.filled},
         extremes(timeline.comparable()),
     )
 
 
 def _sort(job: Job, cut: Cut, order: Order, before: str | None, partition: int) -> None:
     timeline = cut.timeline(job.plan.read(partition))
-    if order.dated:
-        timeline.starts[0].require_origin("Comparing inputs")
+    for times in timeline.filled if order.dated else ():
+        times.require_origin("Comparing inputs")
     values = timeline.ordered(order.by_night)
     put_sorted(job, partition, values if before is None else values[timeline.before(before)])
 
 
-def _empty_side(job: Job, cut: Cut, side: int, span: str, partition: int) -> DataError:
+def _empty_side(job: Job, cut: Cut, side: int, span: str, partition: int, _: int) -> DataError:
     return cut.timeline(job.plan.read(partition)).empty_side(side, cut.edges, cut.gap, span)

@@ -59,6 +59,7 @@ class Plan:
     also: str | None  # a further column that every table must have
     units: Sequence[Unit] = ()
     partitions: Sequence[Sequence[Piece]] = ()
+    continues: bool = False  # an earlier split
     shard_rows: int = PARTITION_ROWS
 
     def __len__(self) -> int:
@@ -115,7 +116,11 @@ class Plan:
                 window._replace(first_row=window.first_row + self.units[unit].first_row)
             )
         data = self.recipe.read(tables, self.also, eager=eager)
-        data.continues, data.first_row = True, int(self.starts[partition])
+        data.continues, data.absent, data.first_row = (
+            self.continues,
+            {},
+            int(self.starts[partition]),
+        )
         return data
 
 
@@ -199,7 +204,7 @@ def _put_aside(plan: Plan, unit: int, content: Any) -> tuple[Any, list[Window]]:
             needed += [*report_fields(table, inspection), *PositionColumns().fields(table)]
             needed += time_candidates(table, inspection.time)
             needed += epoch_fields(table, getattr(plan.recipe.sources, "epoch", None))
-            names = {field.name for field in needed} | {FILENAME}
+            names = {FILENAME, *(field.name + end for field in needed for end in ("", ".mask"))}
             content = content.loc[:, [str(label) in names for label in content.columns]]
     plan.shelf.put("table", unit, content)
     return stamp, [Window(0, table.rows)]

@@ -60,11 +60,15 @@ def split_partitions(
     job: Job, inputs: Inputs, recipe: Recipe, succession: Succession | None
 ) -> PartitionedRun:
     """`recipe` has been completed, and `succession` has a memory or is None."""
-    job = Job(replace(job.plan, recipe=recipe), job.shelf.section(), job.workers)
+    job = Job(
+        replace(job.plan, recipe=recipe, continues=bool(succession)),
+        job.shelf.section(),
+        job.workers,
+    )
     contents, earlier = read_contents(succession.folder) if succession else None, None
     if succession and contents:
         earlier = succession.adjusted(Memory({}, contents.purges, contents.releases))
-    survey = take_survey(job, succession is not None)
+    survey = take_survey(job)
     notes = survey.notes
     rules = [
         resolve_cut(job.section(), r, recipe.shares) if isinstance(r, Cut) else r

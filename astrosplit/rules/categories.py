@@ -105,22 +105,15 @@ class Holdout:
                     rows=np.flatnonzero(stray),
                 )
             codes[own] = side
-        for name in () if data.continues else self.absent_names(data):
-            raise self.unknown(data, name)
+        names = self.test + (self.validation or ())
+        texts = self._key_texts(data, names)
+        for name, text, rows in zip(
+            names, texts, count_each(keys.positions, md5_positions(Text.of(texts))), strict=True
+        ):
+            if not ((text and rows) or data.continues):
+                data.lacks((self, name), _unknown(keys, name))
         codes[keys.missing] = NO_KEY
         return Verdict(self.description, codes, self.has_validation, _grouping(keys))
-
-    def absent_names(self, data: Dataset) -> list[str]:
-        keys, names = (
-            read_keys(data, self.column, None, "category"),
-            self.test + (self.validation or ()),
-        )
-        wanted = md5_positions(Text.of(texts := self._key_texts(data, names)))
-        found = zip(names, texts, count_each(keys.positions, wanted), strict=True)
-        return [name for name, text, rows in found if not (text and rows)]
-
-    def unknown(self, data: Dataset, name: str) -> DataError:
-        return _unknown(read_keys(data, self.column, None, "category"), name)
 
     def _key_texts(self, data: Dataset, names: Sequence[str]) -> list[str]:
         composite = len(self.needs(data.parts[0].table)) > 1

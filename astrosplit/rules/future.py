@@ -10,8 +10,10 @@ import numpy as np
 from astrosplit.columns.clock import SECOND, show_date
 from astrosplit.errors import DataError
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import blocks, in_parallel
 
 PAUSE_DAYS = 0.4  # a longer pause is taken for daytime
+_SAMPLE = 20_000
 _NEARBY = 0.25  # how far to look for one, as a part of the smallest share
 
 
@@ -40,6 +42,33 @@ class Runs(NamedTuple):
         distinct = values[firsts]
         return cls(distinct, distinct, np.append(firsts, len(values)))
 
+    @classmethod
+    def near(cls, values: Array, levels: Sequence[float], descending: bool) -> Runs:
+        """The same near these shares of the values, and one run each for all below and above."""
+        reach = _reach(levels)
+        ends = np.array([levels[0] - reach, levels[-1] + reach])
+        ends = 1 - ends[::-1] if descending else ends
+        some = values[:: len(values) // _SAMPLE + 1]
+        if len(some) == len(values) or np.isnan(some).all():
+            return cls.of(values)
+        low, high = np.nanquantile(some, np.add(ends, [-0.02, 0.02]).clip(0, 1), method="nearest")
+        parts = in_parallel(lambda block: _cut_at(values[block], low, high), blocks(len(values)))
+        below, middle, above = zip(*parts, strict=True)
+        own = cls.of(np.concatenate(middle))
+        before = np.concatenate(
+            [[0], sum(below) + own.before, [sum(below) + own.before[-1] + sum(above)]]
+        )
+        wanted = ends * before[-1]
+        if (
+            len(own.lows) < len(levels) + 4
+            or not 0 < before[2] < wanted[0] < wanted[1] < before[-3]
+            or not sum(below) * sum(above)
+        ):
+            return cls.of(values)
+        # No edge can fall beside the outer runs, so their ends need not be known.
+        lows = np.concatenate([own.lows[:1], own.lows, own.lows[-1:]])
+        return cls(lows, lows, before)
+
     def reversed(self) -> Runs:
         return Runs(self.highs[::-1], self.lows[::-1], self.before[-1] - self.before[::-1])
 
@@ -54,7 +83,7 @@ def choose_edges(runs: Runs, levels: Sequence[float], order: Order, descending: 
             f"{'nights' if order.by_night else 'values'}, too few for {len(levels) + 1} parts.",
             "Ask for fewer parts, or use another column.",
         )
-    reach = _NEARBY * total * np.diff([0, *levels, 1]).min()
+    reach = total * _reach(levels)
     edges, first = [], 0
     for i, level in enumerate(levels):
         target, last = level * total, len(places) - (len(levels) - 1 - i)
@@ -70,6 +99,16 @@ def choose_edges(runs: Runs, levels: Sequence[float], order: Order, descending: 
             earlier = max(earlier, later - 4 * SECOND)
         edges.append(_edge_text(earlier, later, order.dated, order.by_night and not descending))
     return edges
+
+
+def _reach(levels: Sequence[float]) -> float:
+    return float(_NEARBY * np.diff([0, *levels, 1]).min())
+
+
+def _cut_at(values: Array, low: float, high: float) -> tuple[int, Array, int]:
+    """How many lie below, those between, and how many above."""
+    middle = values.compress((values >= low) & (values <= high))
+    return int(np.count_nonzero(values < low)), middle, int(np.count_nonzero(values > high))
 
 
 def _edge_text(before: float, after: float, dated: bool, by_night: bool) -> str:

@@ -152,7 +152,11 @@ class Periods:
         options = TimeOptions(self.time_format, self.time_scale, self.longitude)
         times = read_times(data, part, time, options)
         times.require_origin("A period")
-        if self.length == "night" and times.longitude is None and not times.whole_dates:
+        if (
+            self.length == "night"
+            and times.longitude is None
+            and not (times.whole_dates or times.is_blank)
+        ):
             raise ColumnError(
                 "A night runs from local noon to noon, and nothing gives the observatory's "
                 f"longitude. {time.name!r} in {part.table.name} runs from {times.show_span()}.",

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from astrosplit.columns.aliases import Aliases
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import Keys
+from astrosplit.columns.motions import Years
 from astrosplit.columns.positions import Positions
 from astrosplit.errors import counted, listing
 from astrosplit.kernels.components import Labeling, merge_groups, relabeled
-from astrosplit.kernels.sky_tracks import Span, Tracks, join_along_tracks, joined_spans
+from astrosplit.kernels.sky_tracks import Tracks, join_along_tracks, joined_spans
 
 
 def with_aliases(labeling: Labeling, ids: Sequence[Keys], aliases: Aliases) -> Labeling:
@@ -35,25 +37,26 @@ def with_motions(
     data: Dataset,
     positions: Positions,
     tracks: Tracks,
-    spans: Sequence[Span],
+    years: Years,
     radius_deg: float,
 ) -> Labeling:
-    """`labeling` links the positions as they stand, and `spans` are those of the parts."""
+    """`labeling` links the positions as they stand."""
     labels, count = labeling
-    span = joined_spans(*spans, data.earlier_span)
+    span = joined_spans(years.span, data.earlier_span)
     merged = join_along_tracks(*positions, labeling, tracks.regrouped(labels), span, radius_deg)
     if span[1] > span[0]:
         data.notes.findings.append(
             f"Proper motions carry {counted(len(tracks.groups), 'row')} from {span[0]:.2f} to "
             f"{span[1]:.2f}, and make {merged[1]:,} groups of {count:,}."
         )
-    warn_of_undated(data.notes, zip((part.table.name for part in data), spans, strict=True))
+    warn_of_undated(data.notes, years.undated)
     return relabeled(labels, merged)
 
 
-def warn_of_undated(notes: Notes, spans: Iterable[tuple[str, Span]]) -> None:
-    if undated := [name for name, span in spans if np.isnan(span[0])]:
+def warn_of_undated(notes: Notes, undated: Counter[str]) -> None:
+    if undated:
         notes.warn(
-            f"No epoch or time is known for {listing(undated, 3)}, so a fast star there may not "
-            "meet its track. Give --epoch YEAR."
+            f"No epoch or time is known for {counted(undated.total(), 'row')} of "
+            f"{listing(undated, 3)}, so a fast star there may not meet its track. "
+            "Give --epoch YEAR."
         )

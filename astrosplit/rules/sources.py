@@ -16,11 +16,12 @@ from astrosplit.columns.footprints import footprint_groups
 from astrosplit.columns.frames import frame_named
 from astrosplit.columns.keys import Keys, read_keys
 from astrosplit.columns.motions import (
+    Years,
     epoch_fields,
     epoch_text,
     motion_fields,
-    read_spans,
     read_tracks,
+    read_years,
 )
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.position_names import no_position
@@ -31,7 +32,7 @@ from astrosplit.kernels.components import Labeling, merge_groups, merge_labeling
 from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
-from astrosplit.kernels.sky_tracks import Span, Tracks
+from astrosplit.kernels.sky_tracks import Tracks
 from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
@@ -204,11 +205,9 @@ class Sources:
 
     def read_positions(self, data: Dataset) -> Positions:
         positions = read_positions(data, self.position_columns, "position")
-        if positions is None and data.continues:  # ids alone can recognise sources
-            return Positions(*np.full((2, data.rows), np.nan))
-        if positions is None:
-            raise no_position(data.parts[0].table)
-        return positions
+        if positions is None:  # in a later release, ids alone can recognise sources
+            data.lacks("a position", no_position(data.parts[0].table))
+        return positions or Positions(*np.full((2, data.rows), np.nan))
 
     def read_aliases(self, data: Dataset) -> Aliases:
         return data.once(
@@ -225,10 +224,13 @@ class Sources:
             lasting=True,
         )
 
-    def read_spans(self, data: Dataset) -> list[Span]:
+    def read_years(self, data: Dataset) -> Years:
         columns = self.position_columns
-        key = (columns, "spans", self.epoch)
-        return data.once(key, lambda: read_spans(data, columns, self.epoch), lasting=True)
+        return data.once(
+            (columns, "years", self.epoch),
+            lambda: read_years(data, columns, self.read_positions(data), self.epoch),
+            lasting=True,
+        )
 
     def sky_labeling(self, data: Dataset, radius_deg: float) -> Labeling:
         """The groups that positions and their motions make."""
@@ -238,7 +240,7 @@ class Sources:
             still = sky_groups(*positions, radius_deg)
             if not len((tracks := self.read_tracks(data)).groups):
                 return still
-            return with_motions(still, data, positions, tracks, self.read_spans(data), radius_deg)
+            return with_motions(still, data, positions, tracks, self.read_years(data), radius_deg)
 
         moving = self.epoch, self.motion, str(data.earlier_span)
         return data.once((self.position_columns, "links", radius_deg, moving), link)

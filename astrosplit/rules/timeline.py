@@ -25,8 +25,12 @@ class Timeline:
     descending: bool
 
     @property
+    def filled(self) -> list[Times]:
+        return [times for times in self.starts if not times.is_blank]
+
+    @property
     def dated(self) -> bool:
-        return any(times.clock.origin is not None for times in self.starts)
+        return any(times.clock.origin is not None for times in self.filled)
 
     def comparable(self) -> Array:
         """All rows' values on one scale: MJD if they are dates."""
@@ -34,21 +38,28 @@ class Timeline:
 
     def sides(self, edges: Mapping[int, str], gap: str | None) -> Array:
         """Each row's code. `edges` has where each side starts, from the least held-out."""
-        check_clocks((times.clock for times in self.starts), edges, gap)
+        check_clocks((times.clock for times in self.filled), edges, gap)
         return stacked([self._sides_of_part(i, edges, gap) for i in range(len(self.starts))])
 
     def before(self, edge: str, *spans: str | None) -> Array:
         """A mask of the rows that start before `edge`, by more than the sum of `spans`."""
         sign, masks = -1 if self.descending else 1, []
         for times in self.starts:
-            limit = sign * edge_value(times, edge) - sum(span_value(times, s) for s in spans)
+            limit = -np.inf
+            if not times.is_blank:
+                limit = sign * edge_value(times, edge) - sum(span_value(times, s) for s in spans)
             masks.append(sign * times.values < limit)
         return stacked(masks)
 
     @property
     def order(self) -> Order:
-        nightly = all(times.longitude is not None or times.whole_dates for times in self.starts)
-        return Order(self.starts[0].field.name, self.dated, self.dated and nightly, bool(self.ends))
+        nightly = all(times.longitude is not None or times.whole_dates for times in self.filled)
+        return Order(
+            self.starts[0].field.name,
+            self.dated,
+            nightly and (self.dated or not self.filled),
+            bool(self.ends),
+        )
 
     def ordered(self, by_night: bool) -> Array:
         """The values between which an edge may fall: nights, or those of `comparable`."""
@@ -57,24 +68,30 @@ class Timeline:
     def edges_near(self, levels: Sequence[float], among: Array | None = None) -> list[str]:
         """Edges that have about these ascending shares of the rows before them."""
         values = self.ordered(self.order.by_night)
-        runs = Runs.of(values if among is None else values[among])
+        runs = Runs.near(values if among is None else values[among], levels, self.descending)
         return choose_edges(runs, levels, self.order, self.descending)
 
     def edges_before(self, levels: Sequence[float], edge: str | None) -> list[str]:
         return self.edges_near(levels, None if edge is None else self.before(edge))
 
     def describe(self, edges: Mapping[int, str]) -> list[str]:
-        times, word = self.starts[0], "up to" if self.descending else "from"
+        word = "up to" if self.descending else "from"
         return [
             f"The {CODES[side]} side has {times.field.name} {word} "
             f"{times.show(edge_value(times, edge))}."
+            for times in self.filled[:1]
             for side, edge in edges.items()
         ]
 
     def empty_side(
         self, side: int, edges: Mapping[int, str], gap: str | None, span: str = ""
     ) -> DataError:
-        times = self.starts[0]
+        if not self.filled:
+            name = self.starts[0].field.name
+            return DataError(
+                f"{name!r} holds no values.", "Name a column that does, or check --missing."
+            )
+        times = self.filled[0]
         cuts = " and ".join(times.show(edge_value(times, edge)) for edge in edges.values())
         spans = span or listing(dict.fromkeys(times.show_span() for times in self.starts), 3)
         return DataError(
@@ -85,6 +102,8 @@ class Timeline:
 
     def _sides_of_part(self, i: int, edges: Mapping[int, str], gap: str | None) -> Array:
         times, sign = self.starts[i], -1 if self.descending else 1
+        if times.is_blank:
+            return np.full(len(times.values), NO_KEY, np.uint8)
         cuts = {side: sign * edge_value(times, edge) for side, edge in edges.items()}
         width = span_value(times, gap)
         if (np.diff(list(cuts.values())) <= 0).any():

@@ -126,3 +126,38 @@ def test_parts_may_be_named_and_a_lost_sign_is_refused():
         pairs_up(ra | {"DEd": (sign * d).astype(int)} | rest)
     with pytest.raises(asp.DataError, match="no number from 0 to 60"):
         pairs_up(ra | {"DEd": d} | rest | {"DEm": d + 60})
+
+
+@pytest.mark.parametrize("name", ["DE_", "DE.", "DE", "sign"])
+def test_other_names_of_the_sign(name):
+    ra, sign, d, rest = parts()
+    assert pairs_up(ra | {name: np.where(sign < 0, "-", "+"), "DEd": d} | rest)
+
+
+def test_an_equinox_in_brackets_or_in_a_lone_coosys(tmp_path):
+    old = degrees("fk4", "ra dec")
+    assert pairs_up({"RA (B1950)": old["ra"], "Dec (B1950)": old["dec"]})
+    Table(old).write(path := tmp_path / "a.vot", format="votable")
+    path.write_text(
+        path.read_text().replace(
+            "<TABLE>", '<COOSYS ID="c" system="eq_FK4" equinox="B1950"/><TABLE>'
+        )
+    )
+    assert pairs_up(path)
+
+
+def test_a_frame_goes_with_the_columns_that_are_named(tmp_path):
+    assert pairs_up(degrees("galactic", "x y"), ra="x", dec="y", frame="galactic")
+    Table({"sky": SKY.barycentricmeanecliptic}).write(tmp_path / "a.ecsv")
+    assert pairs_up(tmp_path / "a.ecsv", ra="sky.lon", dec="sky.lat")
+
+
+def test_l_and_b_do_not_check_ids():
+    assert (
+        len(
+            asp.split(
+                {"id": range(30), "l": [500.0] * 30, "b": [1.0] * 30}, asp.Sources("id")
+            ).labels
+        )
+        == 30
+    )

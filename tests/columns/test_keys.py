@@ -187,3 +187,15 @@ def test_a_held_out_name_with_a_full_stop_is_not_left_in_train():
     with pytest.raises(asp.DataError, match=r"also holds 'ACS\.'"):
         asp.split(table, asp.Holdout("camera", test="ACS"))
     assert len(asp.split(table, asp.Holdout("camera", test=["ACS", "ACS."])).test["camera"]) == 2
+
+
+@pytest.mark.parametrize("distinct", [7, 9000])
+def test_repeated_text_and_sorted_integers_give_the_keys_of_each_row(distinct):
+    names = [None, "", "NA", *(f"Cam {i}" for i in range(distinct))]
+    rows = np.append(np.zeros(1000, int), np.random.default_rng(0).integers(0, len(names), 150_000))
+    sides = np.array(
+        [side(canonical(n)) if n not in (None, "", "NA") else "excluded" for n in names]
+    )
+    assert list(asp.assign([names[i] for i in rows], missing="NA")) == list(sides[rows])
+    ids = np.repeat(np.arange(distinct) * 10**12, 3)
+    assert list(asp.assign(ids)) == [side(str(i)) for i in ids]

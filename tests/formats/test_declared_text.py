@@ -7,7 +7,7 @@ from astropy.table import Table
 from astropy.time import Time
 
 import astrosplit as asp
-from tests.oracles import labels, side
+from tests.oracles import canonical, labels, side
 from tests.samples import saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -85,6 +85,7 @@ def test_sextractor_vectors_are_numbered(csv):
         "# made by hand\n#  id  x   y\n{rows}# 1 2 3\n",
         "A title of five words\n\nid x y\n{rows}",
         "id x y\n-- -- --\n{rows}",
+        "# id x y\n#\n# - deg deg\n#-----\n{rows}",
     ],
 )
 @pytest.mark.parametrize("row", ['  "s {}"\t1.5   2 \r\n', "s{} 1,5 2,5\n"])
@@ -95,9 +96,25 @@ def test_white_space_tables(csv, text, row):
     assert set(result.test["x"]) == {1.5}
 
 
-def test_one_column_of_names_with_spaces_is_not_two(csv):
-    path = csv("star name\n" + "".join(f"M {i}\n" for i in range(20)))
-    assert labels(asp.split(path, asp.Sources("star name"))) == [side(f"m{i}") for i in range(20)]
+@pytest.mark.parametrize("file", ["a.csv", "a.txt"])
+@pytest.mark.parametrize(("name", "start"), [("star name", "M"), ("id", "Gaia DR3")])
+def test_one_column_of_names_with_spaces_is_not_several(csv, file, name, start):
+    path = csv(f"{name}\n" + "".join(f"{start} {i}\n" for i in range(20)), file)
+    expected = [side(canonical(f"{start}{i}")) for i in range(20)]
+    assert labels(asp.split(path, asp.Sources(name))) == expected
+
+
+def test_a_first_row_of_blanks_and_a_hash_in_a_cell(csv):
+    rows = "".join(f"M31#{i} 1.5 2 3\n" for i in range(20))
+    result = asp.split(csv(f'# id x y z\nfirst "" "" ""\n{rows}', "a.txt"), asp.Sources("id"))
+    assert sorted([*result.train["id"], *result.test["id"]]) == sorted(
+        ["first", *rows.split()[::4]]
+    )
+
+
+def test_numbered_comments_above_a_csv_are_no_sextractor_header(csv):
+    path = csv("# 1 ID running number\n# 2 X\nID,X\n" + "".join(f"{i},1\n" for i in range(20)))
+    assert labels(asp.split(path, asp.Sources("id"))) == [side(str(i)) for i in range(20)]
 
 
 def test_json_keeps_braces_in_strings_and_reaches_nested_fields(csv, split):

@@ -122,3 +122,12 @@ def test_a_truncated_download_is_refused(kind, tmp_path, split):
     path = saved(kind, tmp_path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     assert split(path, "--id", "id").refused("truncated")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_conversion_keeps_every_kind_of_integer(tmp_path, format):
+    kinds = ["i1", "u1", "i2", "u2", "u4", "i8"]
+    table = Table({"id": range(20)} | {k: np.full(20, np.iinfo(k).max, k) for k in kinds})
+    asp.split(table, asp.Sources("id")).write(tmp_path / "out", format=format, html=False)
+    rows = read_back(tmp_path / "out" / f"test{FORMATS[format][0]}", format)
+    assert [int(rows[kind][0]) for kind in kinds] == [np.iinfo(kind).max for kind in kinds]

@@ -51,3 +51,9 @@ def test_what_cannot_be_copied_soundly_is_refused(path, split):
     with h5py.File(path, "a") as root:
         root["more"].attrs["pandas_type"] = "frame"
     assert split(path, "--id", "id").refused("pandas.read_hdf")
+
+
+def test_a_link_to_another_file_is_refused(path, split):
+    with h5py.File(path, "a") as root:
+        root["cutouts"] = h5py.ExternalLink("cutouts.h5", "/x")
+    assert split(path, "--id", "id").refused("every side whole", "--labels-only")

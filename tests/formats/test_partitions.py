@@ -78,3 +78,10 @@ def test_the_simulated_sky_of_lincc(data, split):
 def test_a_collection_without_its_catalogue(csv, split, tmp_path):
     csv("hats_primary_table_url=gone\n", "hats/collection.properties")
     assert split(tmp_path / "hats", "--id", "id").refused("lacks its catalogue 'gone'")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_one_file_in_a_folder_with_an_equals_sign_gives_plain_sides(tmp_path, split, name):
+    (path := tmp_path / "run=3" / name).parent.mkdir()
+    getattr(pd.DataFrame({"id": range(30)}), f"to_{path.suffix[1:]}")(path)
+    assert (split(path, "--id", "id").out / f"train{path.suffix}").is_file()

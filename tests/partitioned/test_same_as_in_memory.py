@@ -1,5 +1,6 @@
 """The run in memory is the reference here. Other tests compare it with brute force."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,3 +166,73 @@ def test_one_chain_through_every_band_is_one_group(tmp_path):
     with partitions_of(40), pytest.warns(asp.AstrosplitWarning, match="600 of the 640 rows"):
         result = asp.split(saved(table, tmp_path, 4), SKY)
     assert (result.report.groups, len(set(result.groups[:600]))) == (41, 1)
+
+
+ROW = np.arange(120)
+GRID = pd.DataFrame({"id": ROW, "ra": ROW * 2.0, "dec": ROW / 2 - 30})
+BLANK_START = ROW < 60
+
+
+@pytest.mark.parametrize(
+    ("table", "rule"),
+    [
+        (GRID, asp.Sources(radius="1arcsec", epoch="typo")),
+        (GRID[["id"]], asp.Sources("id", "1arcsec")),
+        (
+            GRID.assign(time=pd.Series(2460000.5 + ROW).mask(BLANK_START)),
+            asp.Cut("time", future=True),
+        ),
+        (
+            GRID.assign(time=pd.Series(2460000.5 + ROW).mask(BLANK_START)),
+            asp.Periods("week", "time"),
+        ),
+        (
+            GRID.assign(date=pd.Series(["2020-01-01", "2021-01-01"] * 60).mask(BLANK_START)),
+            asp.Cut("date", "2020-06-01"),
+        ),
+        (GRID.assign(**{"id.mask": BLANK_START}), asp.Sources("id")),
+        (
+            GRID.assign(id=["\xe9", *map(str, ROW[2:]), "e\N{COMBINING ACUTE ACCENT}"]),
+            asp.Sources("id"),
+        ),
+        (
+            pd.DataFrame(
+                {
+                    "RAh": 1,
+                    "RAm": ROW / 2,
+                    "DEd": np.where(BLANK_START, "", "-05"),
+                    "DEm": 3,
+                    "DEs": 1,
+                }
+            ),
+            SKY,
+        ),
+    ],
+    ids=[
+        "epoch",
+        "no position",
+        "blank JD",
+        "blank periods",
+        "blank dates",
+        "mask",
+        "spellings",
+        "parts",
+    ],
+)
+def test_what_one_partition_cannot_tell_alone(table, rule):
+    def outcome(given):
+        try:
+            return list(asp.split(given, rule).labels)
+        except asp.AstrosplitError as error:
+            return error.cause
+
+    assert outcome(dd.from_pandas(table, 4)) == outcome(table)
+
+
+def test_position_columns_that_only_one_file_has(tmp_path):
+    GRID.to_parquet(tmp_path / "a.parquet")
+    GRID.rename(columns={"ra": "x", "dec": "y"}).to_parquet(tmp_path / "b.parquet")
+    with partitions_of(120):
+        assert (
+            asp.split(tmp_path, asp.Sources(radius="1arcsec", ra="x", dec="y")).report.groups == 120
+        )

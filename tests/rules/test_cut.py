@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import astrosplit as asp
+from astrosplit.rules.future import Order, Runs, choose_edges
 from tests.oracles import labels, side
 
 
@@ -117,3 +118,17 @@ def test_new_stars_at_later_times():
     assert labels(alone) == ["train", "test"] * 2
     assert alone.report.leaks.test_rows == 2
     assert "2 of 2 test sources were seen" in str(alone.report)
+
+
+@pytest.mark.parametrize("nights", [3, 40, 3000])
+@pytest.mark.parametrize("descending", [False, True])
+def test_edges_of_many_rows_are_those_of_a_full_sort(nights, descending):
+    rng = np.random.default_rng(nights)
+    mjd = np.append(60000 + rng.integers(0, nights, 90_000) + rng.uniform(0, 0.3, 90_000), np.nan)
+    for dated, levels in [(True, [0.8]), (False, [0.8]), (True, [0.7, 0.9])]:
+        order = Order("mjd", dated, False, False)
+        found, expected = (
+            choose_edges(runs, levels, order, descending)
+            for runs in (Runs.near(mjd, levels, descending), Runs.of(mjd))
+        )
+        assert found == expected

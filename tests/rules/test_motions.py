@@ -178,7 +178,7 @@ def test_impossible_motions_and_epochs(stars):
     assert groups(gaia.assign(pmra=-99999, ref_epoch=[0, *[2016] * 29])) == STARS
     for change, cause in [
         ({"pmra": 1e6}, "over 20 arcsec"),
-        ({"ref_epoch": 57388}, "no year"),
+        ({"ref_epoch": 16}, "no year"),
         ({"pmdec": "fast"}, "no number"),
     ]:
         with pytest.raises(asp.DataError, match=f"(?s){cause}.*--no-motion"):
@@ -197,3 +197,44 @@ def test_a_recipe_from_before_motions_repeats_its_split(stars, csv, split):
     assert still.report["groups"] == 2 * STARS
     for given_recipe in (recipe, still.out):
         assert split(path, "--recipe", given_recipe).report["digest"] == still.report["digest"]
+
+
+@pytest.mark.parametrize(
+    "names", ["gaia_pmra gaia_pmdec", "pmra_mas_yr pmdec_mas_yr", "c.pmra c.pm_dec"]
+)
+def test_other_names_of_motions(stars, names):
+    _, gaia, old = stars
+    renamed = gaia.rename(columns=dict(zip(("pmra", "pmdec"), names.split(), strict=True)))
+    assert (
+        groups([renamed.assign(gaia_pmra_error=1.0).iloc[:, ::-1], old.assign(ref_epoch=2000)])
+        == STARS
+    )
+
+
+@pytest.mark.parametrize("suffix", ["ecsv", "fits"])
+@pytest.mark.parametrize("format", ["mjd", "isot", "jyear"])
+def test_a_galactic_skycoord_with_a_time_for_each_row(stars, tmp_path, suffix, format):
+    now, _, old = stars
+    obstime = Time([57388.5] * STARS, format="mjd")
+    obstime.format = format
+    Table({"c": SkyCoord(now.galactic.frame, obstime=obstime)}).write(tmp_path / f"a.{suffix}")
+    assert groups([tmp_path / f"a.{suffix}", old.assign(ref_epoch=2000)]) == STARS
+
+
+def test_rows_without_an_epoch_among_rows_with_one_are_said(stars):
+    _, gaia, old = stars
+    with pytest.warns(asp.AstrosplitWarning, match="30 rows of the table"):
+        groups(pd.concat([gaia, old]))
+    report = asp.split([gaia.assign(ref_epoch=np.nan), old.assign(mjd=51544.5)], NEAR).report
+    assert any("have no epoch" in line for line in report.not_checked)
+
+
+def test_all_nines_in_both_components_is_no_motion():
+    table = {"ra": [10, 10 - 9.999 * 16 * ARCSEC, 50], "dec": [0, -9.999 * 16 * ARCSEC, 0]}
+    table |= {"ref_epoch": [2000, 2016, 2016], "pmra": [-9999, 0, 0], "pmdec": [-9999, 0, 0]}
+    assert len(set(asp.split(table, NEAR, balance=True).groups)) == 3
+
+
+def test_an_epoch_in_mjd(stars):
+    _, gaia, old = stars
+    assert groups([gaia.assign(ref_epoch=57388.5), old.assign(ref_epoch=2000)]) == STARS
