@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from astrosplit.archives.vizier import fetch_vizier
     from astrosplit.cross_validation import Folds
     from astrosplit.diffing import diff
+    from astrosplit.radius_scan import RadiusScan, radii
     from astrosplit.report.model import Report
     from astrosplit.result import Split
     from astrosplit.rules.categories import Categories, Holdout
@@ -51,6 +52,8 @@ _HOMES = {
     "fetch_vizier": "archives.vizier",
     "resolve": "archives.simbad",
     "Folds": "cross_validation",
+    "RadiusScan": "radius_scan",
+    "radii": "radius_scan",
     "Report": "report.model",
     "Split": "result",
     "Categories": "rules.categories",
@@ -77,6 +80,7 @@ __all__ = [
     "Holdout",
     "OutputError",
     "Periods",
+    "RadiusScan",
     "Report",
     "RequestError",
     "Sources",
@@ -91,6 +95,7 @@ __all__ = [
     "fetch_vizier",
     "folds",
     "load",
+    "radii",
     "resolve",
     "split",
 ]

@@ -9,6 +9,7 @@ LAYERS = [
     "cli",
     "api",
     "archives",
+    "radius_scan",
     "diffing",
     "stored",
     "explaining",

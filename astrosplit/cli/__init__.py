@@ -8,13 +8,14 @@ import os
 import click
 
 from astrosplit import __version__
-from astrosplit.cli import archives, audit, ledger, releases, split
+from astrosplit.cli import archives, audit, ledger, radii, releases, split
 
 
 @click.group(
     commands=[
         split.split,
         audit.audit,
+        radii.radii,
         releases.diff,
         releases.explain,
         ledger.ledger,

@@ -1,0 +1,39 @@
+"""`astrosplit radii`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from astrosplit.cli import options
+from astrosplit.cli.declaring import Panels, command, value, values
+
+_READING = ("hdu", "per_file", "per_row")
+_PANELS: Panels = {
+    "Links": [
+        values("--radius", "ANGLE,...", "The radii to try: 13 from 0.05arcsec to 30arcsec."),
+        *options.MOTION,
+    ],
+    "Input": [*options.POSITION, *(flag for flag in options.READING if flag.name in _READING)],
+    "Output": [value("--plot", "FILE.png", "Also draw the table.", type=Path), options.JSON],
+}
+_EXAMPLES = [
+    "radii detections.fits --plot radii.png",
+    "radii gaia.vot 2mass.tbl --radius 0.5arcsec,1arcsec,2arcsec",
+]
+
+
+@command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
+def radii(inputs: tuple[str, ...], plot: Path | None, as_json: bool, **flags: Any) -> None:
+    """Count the groups at several radii, to choose one."""
+    from astrosplit.cli.console import say, session
+    from astrosplit.cli.recipe_flags import given_flags
+    from astrosplit.radius_scan import plot_path, scan_radii
+
+    with session(quiet=False):
+        picture = plot and plot_path(plot)
+        scan = scan_radii(list(inputs), **given_flags(flags))
+        if picture:
+            scan.plot(picture)
+    for warning in scan.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    say(scan.to_dict() if as_json else repr(scan))
