@@ -1,0 +1,97 @@
+"""Runs each script in examples/ as a user would, and checks what it leaves."""
+
+import io
+import logging
+import runpy
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.table import Table, vstack
+from matplotlib.image import imread
+
+import astrosplit as asp
+from tests.oracles import ARCSEC, components, separations
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def script(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield script
+    logging.captureWarnings(False)
+
+
+def sides_of_stars(rows):
+    stars = components(separations(np.array(rows["ra"]), np.array(rows["dec"])) < ARCSEC)
+    return pd.Series(list(rows["side"])).groupby(stars).nunique()
+
+
+def test_the_survey_is_what_its_generator_writes(run, tmp_path):
+    run("make_survey.py", tmp_path / "survey.csv")
+    assert (tmp_path / "survey.csv").read_text() == (EXAMPLES / "survey.csv").read_text()
+
+
+def test_the_fits_catalogue_has_each_star_on_one_side(run, tmp_path):
+    assert "Plateau from" in run("fits_catalogue.py", tmp_path)
+    sides = [Table.read(tmp_path / f"{side}.fits") for side in ("train", "validation", "test")]
+    rows = vstack(sides)
+    rows["side"] = np.repeat([0, 1, 2], [len(side) for side in sides])
+    assert len(rows) == 2400
+    assert sides_of_stars(rows).tolist() == [1] * 300
+
+
+def test_a_catalogue_with_no_plateau_needs_its_radius(run, tmp_path):
+    Table({"ra": np.arange(50.0), "dec": np.zeros(50)}).write(file := tmp_path / "distinct.fits")
+    with pytest.raises(SystemExit, match="Name a radius"):
+        run("fits_catalogue.py", tmp_path / "out", file)
+    assert "50 groups" in run("fits_catalogue.py", tmp_path / "out", file, "1arcsec")
+
+
+def test_no_star_changes_side_between_weeks(run, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    run("weekly_pipeline.py", tmp_path)
+    weeks = sorted(tmp_path.iterdir())
+    assert len(weeks) == sum(record.name == "pipeline" for record in caplog.records) == 4
+    rows = pd.concat(
+        pd.read_parquet(week / f"{side}.parquet").assign(side=side)
+        for week in weeks
+        for side in ("train", "test")
+    )
+    assert set(sides_of_stars(rows)) == {1}
+
+
+def test_the_holdout_is_in_time_order_and_opened_once(run, tmp_path):
+    run("time_holdout.py", tmp_path)
+    sides = [pd.read_parquet(tmp_path / f"{s}.parquet") for s in ("train", "validation", "test")]
+    assert all(later.mjd.min() - earlier.mjd.max() >= 5 for earlier, later in pairwise(sides))
+    history = asp.load(tmp_path).ledger.show()
+    *tuning, final = history.evaluations
+    assert (history.test, final["role"], final["n"]) == ("opened", "final", len(sides[2]))
+    assert final["model"] == min(tuning, key=lambda score: score["loss"])["model"] == "mean"
+
+
+def test_choosing_on_the_test_spends_it(run, tmp_path):
+    run("model_selection.py", tmp_path)
+    assert asp.load(tmp_path).ledger.show().test == "spent"
+
+
+def test_rows_flatter_the_classifier(run, tmp_path):
+    scores = pd.read_csv(io.StringIO(run("flattered_classifier.py", tmp_path / "plot.png")))
+    assert scores["random rows"][0] > 0.9 > 0.7 > scores["whole stars"][0]
+    assert imread(tmp_path / "plot.png").std() > 0
+
+
+def test_rows_do_not_flatter_where_no_star_repeats(run, csv, tmp_path):
+    table = runpy.run_path(str(EXAMPLES / "flattered_classifier.py"))["simulate"](1500, 1)
+    file = csv(table.rename(columns={"kind": "type"}).to_csv())
+    printed = run("flattered_classifier.py", tmp_path / "plot.png", file, "--label", "type")
+    scores = pd.read_csv(io.StringIO(printed))
+    assert (scores["random rows"] - scores["whole stars"]).abs().max() < 0.04
