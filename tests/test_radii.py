@@ -1,6 +1,7 @@
 import json
 from unittest import mock
 
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from astropy import units as u
@@ -119,6 +120,15 @@ def test_bad_requests_are_refused(content, flags, phrase, csv, tmp_path, monkeyp
     result = radii(table := csv(content), *flags)
     assert (result.exit_code, result.stdout, table.read_text()) == (2, "", content)
     assert phrase in result.stderr
+
+
+def test_what_does_not_fit_in_one_process_is_refused(csv, monkeypatch):
+    table = csv(on_a_line([0], 10))
+    with pytest.raises(asp.RequestError, match="Compute the position columns"):
+        asp.radii(dd.read_csv(table))
+    monkeypatch.setenv("ASTROSPLIT_MEMORY", "1kB")
+    with pytest.raises(asp.DataError, match="at most 10 at once"):
+        asp.radii(table)
 
 
 def test_real_files_give_their_known_counts(data):
