@@ -11,18 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from astrosplit.arguments import as_tuple
 from astrosplit.columns.keys import read_keys
 from astrosplit.cross_validation import Folds, make_folds
+from astrosplit.engines import Means, means_for
 from astrosplit.errors import AstrosplitWarning, RequestError
 from astrosplit.formats.inputs import expand, names_several
-from astrosplit.provenance.inspection import Inspection, as_tuple
+from astrosplit.provenance.inspection import Inspection
 from astrosplit.result import Split, as_labels
 from astrosplit.rules.cut import as_text, time_cut
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.recipe import Recipe, Rule
 from astrosplit.rules.sides import SIDES, sides_of
 from astrosplit.rules.sources import Sources
-from astrosplit.running import Earlier, Means, means_for, run_audit, run_split
+from astrosplit.running import Earlier, run_audit, run_split
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report

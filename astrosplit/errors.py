@@ -22,6 +22,8 @@ _IN_PYTHON = {
     "regime": "Cut.regime({})",
     "no-motion": "motion=False",
     "per-row": "per_file=False",
+    "time": "time={0!r}, or Cut({0!r}, ...)",
+    "out": ".write({!r})",
 }
 
 

@@ -43,12 +43,16 @@ class History:
 
     @property
     def summary(self) -> str:
-        words = f"The test is {self.test}, and was looked at {counted(self.looks, 'time')}."
+        words = f"The test is {self.test}, and was read or scored {counted(self.looks, 'time')}."
         if self.final:
             words += f" The final result stands: {describe_score(self.final)}."
         if self.test == SPENT:
             words += " A new claim needs fresh evidence: new data, split with --fresh-test."
         return words
+
+    def __str__(self) -> str:
+        lines = [f"{event['time']}  {event['text']}" for event in self.events]
+        return "\n".join([*lines, self.summary, *self.notes])
 
 
 def derive(entries: Iterable[Entry], problems: Iterable[str] = ()) -> History:
@@ -102,7 +106,10 @@ def _apply(history: History, entry: Entry, named: set[str]) -> str:
         if score["role"] == "final" and history.final is None and chosen:
             history.final = score
         _look(history, entry["on"] == "test")
-        return f"{describe_score(score)}. Role: {score['role']}."
+        words = f"{describe_score(score)}. Role: {score['role']}."
+        if (held := entry.get("rows_on_side")) not in (None, score["n"]):
+            words += f" That side has {counted(held, 'row')}."
+        return words
     if event == "access":
         _look(history, True)
         return "Test rows were read."

@@ -13,7 +13,7 @@ import numpy as np
 
 from astrosplit.columns.angles import amount_text, show_angle
 from astrosplit.errors import AstrosplitWarning, DataError, OutputError, RequestError, counted
-from astrosplit.formats.inputs import expand, is_lazy
+from astrosplit.formats.inputs import expand
 from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.kernels.components import Labeling
 from astrosplit.progress import task
@@ -141,12 +141,7 @@ def scan_radii(
     ladder = _ladder_deg(LADDER if radius is None else radius)
     sources = Sources(radius=f"{ladder[0]!r}deg", **reading)
     recipe = Recipe((sources,), hdu=hdu, per_file=per_file)
-    if any(map(is_lazy, items := expand(table))):
-        raise RequestError(
-            "Counting groups at several radii needs all positions in one process.",
-            "Compute the position columns of the Dask frame, or those of one patch of sky.",
-        )
-    data = recipe.read(items, most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
+    data = recipe.read(expand(table), most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
     unplaced = int(np.isnan(sources.read_positions(data).dec).sum())
     if unplaced == data.rows:
         raise DataError("No row has a position.", "Name other columns with --ra and --dec.")

@@ -137,6 +137,7 @@ def assign_sides(
             lambda side: bool((outcomes == np.uint8(side)).any()),
             lambda: (histogram(outcomes, len(CODES)), [verdict.count() for verdict in verdicts]),
             recipe,
+            earlier is not None,
         )
         warn_of_unrehearsed_transfer(data.notes, verdicts)
     resolved = replace(recipe, rules=tuple(rules))

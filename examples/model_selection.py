@@ -40,5 +40,4 @@ def study(folder):
 
 
 if __name__ == "__main__":
-    history = study(sys.argv[1])
-    print(*(event["text"] for event in history.events), history.summary, *history.notes, sep="\n")
+    print(study(sys.argv[1]))

@@ -41,5 +41,4 @@ def study(folder):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    history = study(sys.argv[1])
-    print(*(event["text"] for event in history.events), history.summary, *history.notes, sep="\n")
+    print(study(sys.argv[1]))

@@ -21,6 +21,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+COMPILING = "Compiling for this machine. This takes some seconds.\n"
+
+
+def complaints(run):
+    """Its standard error, without the notice that depends on which test came first."""
+    return run.stderr.replace(COMPILING, "")
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -71,7 +78,7 @@ def split(tmp_path):
         out = out or tmp_path / f"out{len(runs)}"
         words = [command, *map(str, arguments), "--out", str(out), *["--no-html"] * (not html)]
         result = CliRunner().invoke(app, words, catch_exceptions=False)
-        runs.append(Run(result.exit_code, result.stdout, result.stderr, out))
+        runs.append(Run(result.exit_code, result.stdout, complaints(result), out))
         return runs[-1]
 
     return run

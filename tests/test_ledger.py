@@ -159,3 +159,17 @@ def test_a_ledger_that_cannot_be_written_does_not_block_the_test(folder):
     (folder / "ledger.jsonl").unlink()
     with pytest.warns(asp.AstrosplitWarning, match="not recorded"):
         assert len(asp.load(folder).test) == (asp.assign(range(60)) == "test").sum()
+
+
+def test_a_score_on_part_of_a_side_says_so(folder):
+    stored = asp.load(folder)
+    rows = len(stored.validation)
+    stored.ledger.evaluate("all", "validation", {"target": [1] * rows, "prediction": [1] * rows})
+    assert "That side has" not in str(stored.ledger.show())
+    stored.ledger.evaluate("some", "validation", PERFECT)
+    assert f"(n = 2). Role: tuning. That side has {rows} rows." in str(stored.ledger.show())
+
+
+def test_classes_in_words_are_asked_for_as_codes(folder):
+    with pytest.raises(asp.AstrosplitError, match="as codes"):
+        asp.load(folder).ledger.evaluate("A", "test", {"target": ["RR"], "prediction": ["EB"]})

@@ -124,7 +124,7 @@ def test_bad_requests_are_refused(content, flags, phrase, csv, tmp_path, monkeyp
 
 def test_what_does_not_fit_in_one_process_is_refused(csv, monkeypatch):
     table = csv(on_a_line([0], 10))
-    with pytest.raises(asp.RequestError, match="Compute the position columns"):
+    with pytest.raises(asp.RequestError, match="Compute the columns"):
         asp.radii(dd.read_csv(table))
     monkeypatch.setenv("ASTROSPLIT_MEMORY", "1kB")
     with pytest.raises(asp.DataError, match="at most 10 at once"):

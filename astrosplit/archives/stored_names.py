@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit.arguments import as_tuple
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import read_keys
@@ -13,7 +14,6 @@ from astrosplit.columns.names import require_field
 from astrosplit.errors import DataError
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
-from astrosplit.provenance.inspection import as_tuple
 
 
 def stored_names(items: list[Any], column: str, missing: Any, hdu: str | int | None) -> list[str]:

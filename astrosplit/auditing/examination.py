@@ -170,16 +170,17 @@ def ordered_columns(
     inspection = recipe.inspection
     time = time_cut(inspection)
     cuts = [rule for rule in recipe.rules if isinstance(rule, Cut)]
-    seen = set()
+    seen, dated = set(), False
     for cut in [*cuts, time, *map(Cut, inspection.cover)]:
         try:
             name = cut.needs(data.parts[0].table)[0].name
             if name not in seen:
                 timeline = cut.timeline(data)
                 seen.add(name)
+                dated = dated or timeline.dated
                 yield name, timeline.comparable(), timeline.dated
         except AstrosplitError as error:
             if cut is not time or inspection.time is not None:
                 raise
-            if not isinstance(error, MissingColumnError):
+            if not (dated or isinstance(error, MissingColumnError)):
                 unchecked.append(f"The times that each side covers: {error.cause}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -28,6 +28,8 @@ def session(quiet: bool) -> Iterator[None]:
     console = Console(stderr=True)
     try:
         with ExitStack() as stack:
+            if not quiet:
+                stack.enter_context(_compiling_notice(console))
             if sys.stderr.isatty() and not quiet:
                 stack.enter_context(_progress_bars(console))
             yield
@@ -84,9 +86,25 @@ def _explain(error: Exception) -> str:
     return f"{error}.\n  Check the path, its permissions, and the free disk space."
 
 
+def _compiling_notice(console: Console) -> AbstractContextManager[None]:
+    from numba.core import event
+
+    class Notice(event.Listener):
+        shown = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.shown:
+                self.shown = True
+                console.print("Compiling for this machine. This takes some seconds.", style="dim")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Notice())
+
+
 @contextmanager
 def _progress_bars(console: Console) -> Iterator[None]:
-    from numba.core import event
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
     bars = Progress(
@@ -106,20 +124,9 @@ def _progress_bars(console: Console) -> Iterator[None]:
         finally:
             bars.remove_task(task)
 
-    class CompilingNotice(event.Listener):
-        shown = False
-
-        def on_start(self, started: Any) -> None:
-            if not self.shown:
-                self.shown = True
-                console.print("Compiling for this machine. Later runs skip this.", style="dim")
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
     token = progress.listener.set(listen)
     try:
-        with bars, event.install_listener("numba:compile", CompilingNotice()):
+        with bars:
             yield
     finally:
         progress.listener.reset(token)

@@ -103,8 +103,7 @@ def show(folder: Path, as_json: bool) -> None:
 
     with session(quiet=True):
         history = load(folder).ledger.show()
-    lines = [f"{event['time']}  {event['text']}" for event in history.events]
-    say(asdict(history) if as_json else "\n".join([*lines, history.summary, *history.notes]))
+    say(asdict(history) if as_json else str(history))
 
 
 ledger = click.Group(

@@ -15,7 +15,7 @@ from astrosplit.formats.fits_columns import FitsColumn, describe_columns
 from astrosplit.formats.fits_copy import append_split, read_rows, row_blocks
 from astrosplit.formats.fits_header import CARD, Hdu, keyword_name, read_hdus
 from astrosplit.formats.records import append_whole
-from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
+from astrosplit.formats.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.formats.table import Column, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
@@ -35,7 +35,7 @@ def fits_tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
     return [FitsTable(file, hdus, hdu) for hdu in chosen]
 
 
-class FitsTable(StoredTable):
+class FitsTable(ReloadedTable):
     format = "fits"
 
     def __init__(self, file: StoredFile, hdus: list[Hdu], hdu: Hdu) -> None:

@@ -15,7 +15,7 @@ from astrosplit.errors import AstrosplitError, FileError
 from astrosplit.formats.astropy_header import described, parse_header
 from astrosplit.formats.conversion import astropy_reading
 from astrosplit.formats.in_memory import to_column
-from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
+from astrosplit.formats.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.formats.table import BLOCK_BYTES, Column, Field, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks
@@ -52,7 +52,7 @@ def _note(file: StoredFile, datasets: dict[str, Any], name: str, node: Any) -> N
         datasets[name] = node
 
 
-class Hdf5Table(StoredTable):
+class Hdf5Table(ReloadedTable):
     format = "hdf5"
 
     def __init__(

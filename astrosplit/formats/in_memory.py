@@ -33,6 +33,11 @@ def wrap_table(table: Any) -> InMemory:
         return _StructuredArray(table)
     if isinstance(table, Mapping):
         return _ArrayDict(table)
+    if is_instance(table, "dask.dataframe", "DataFrame"):
+        raise RequestError(
+            "This needs all rows in one process: only split and audit take a Dask frame.",
+            "Compute the columns that it needs, or those of one patch of sky.",
+        )
     raise RequestError(
         f"A {type(table).__name__} is not a table.",
         "Give a path, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured array "

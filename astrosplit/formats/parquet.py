@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from astrosplit.formats.arrow import arrow_fields, leaves, read_arrow, to_arrow
 from astrosplit.formats.conversion import from_arrow_table
 from astrosplit.formats.partitions import folder_keys, hats_root, read_properties
-from astrosplit.formats.stored import StoredFile, StoredTable
+from astrosplit.formats.stored import ReloadedTable, StoredFile
 from astrosplit.formats.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
@@ -24,7 +24,7 @@ _GROUP_BYTES = 16 * BLOCK_BYTES
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 
 
-class ParquetTable(StoredTable):
+class ParquetTable(ReloadedTable):
     format = "parquet"
 
     def __init__(self, file: StoredFile) -> None:

@@ -125,10 +125,6 @@ class StoredTable(RowTable):
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         """As `write`, without compression."""
 
-    def load(self, path: Path) -> Any:
-        """A side that `copy_rows` wrote, as a table in memory. `take` uses it."""
-        raise NotImplementedError
-
     def companions(self) -> list[Companion]:
         return []
 
@@ -162,18 +158,6 @@ class StoredTable(RowTable):
         self._copy_checked(sides, paths, advance)
         if self.file.compression:
             in_parallel(self._compress, paths.values())
-
-    def take(self, mask: Array) -> Any:
-        with tempfile.TemporaryDirectory(prefix="astrosplit-") as folder:
-            path = Path(folder, "side")
-            self._copy_checked(mask.view(np.uint8), {1: path}, lambda rows: None)
-            try:
-                return self.load(path)
-            except ValueError as error:  # in a column that the split never had to read
-                raise FileError(
-                    f"The rows of {self.name} cannot be loaded: {error}.",
-                    "Save text as UTF-8, or use result.write, which copies rows as they are.",
-                ) from error
 
     def _copy_checked(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         self.file.check_unchanged()
@@ -245,3 +229,23 @@ def _open(path: Path, mode: str, compression: str) -> Any:
 def _remove_own(path: Path, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must leave it to the parent
         path.unlink(missing_ok=True)
+
+
+class ReloadedTable(StoredTable):
+    """One whose sides come into memory by being written, and then read by the usual library."""
+
+    @abstractmethod
+    def load(self, path: Path) -> Any:
+        """A side that `copy_rows` wrote, as a table in memory."""
+
+    def take(self, mask: Array) -> Any:
+        with tempfile.TemporaryDirectory(prefix="astrosplit-") as folder:
+            path = Path(folder, "side")
+            self._copy_checked(mask.view(np.uint8), {1: path}, lambda rows: None)
+            try:
+                return self.load(path)
+            except ValueError as error:  # in a column that the split never had to read
+                raise FileError(
+                    f"The rows of {self.name} cannot be loaded: {error}.",
+                    "Save text as UTF-8, or use result.write, which copies rows as they are.",
+                ) from error

@@ -15,7 +15,7 @@ from astrosplit.formats.arrow import trimmed
 from astrosplit.formats.astropy_header import described
 from astrosplit.formats.conversion import astropy_reading, typed_table
 from astrosplit.formats.records import MAX_RECORD_BYTES, Block, append_records, count_records
-from astrosplit.formats.stored import StoredFile, StoredTable
+from astrosplit.formats.stored import ReloadedTable, StoredFile
 from astrosplit.formats.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.formats.text_headers import declared_layout
 from astrosplit.formats.text_layout import find_layout, read_head
@@ -37,7 +37,7 @@ class _Scan(NamedTuple):
     misfit: int
 
 
-class TextTable(StoredTable):
+class TextTable(ReloadedTable):
     def __init__(self, file: StoredFile) -> None:
         head = read_head(file)
         self.layout = layout = declared_layout(file, head) or find_layout(file, head)

@@ -12,7 +12,7 @@ import numpy as np
 from astrosplit.errors import ColumnError
 from astrosplit.formats.conversion import astropy_reading
 from astrosplit.formats.records import append_bytes, append_whole
-from astrosplit.formats.stored import Companion, StoredFile, StoredTable, chosen_tables
+from astrosplit.formats.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.formats.table import Column
 from astrosplit.formats.votable_outline import Outline, read_outlines
 from astrosplit.formats.votable_rows import holds_one_value, rows_of
@@ -30,7 +30,7 @@ def votable_tables(file: StoredFile, wanted: str | None) -> list[VoTable]:
     return [VoTable(file, outlines, outline) for outline in chosen]
 
 
-class VoTable(StoredTable):
+class VoTable(ReloadedTable):
     format = "votable"
 
     def __init__(self, file: StoredFile, outlines: list[Outline], outline: Outline) -> None:

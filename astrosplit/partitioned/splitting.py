@@ -108,7 +108,10 @@ def split_partitions(
             notes.warn(f"One {count.groups.noun} {count.groups.dominance}.")
     outcomes = _exclude(job, crossed.outcomes, survey, sources, earlier)
     check_sides(
-        lambda side: bool(outcomes.counts[side]), lambda: (outcomes.counts, crossed.rules), recipe
+        lambda side: bool(outcomes.counts[side]),
+        lambda: (outcomes.counts, crossed.rules),
+        recipe,
+        earlier is not None,
     )
     warn_of_unrehearsed_transfer(notes, crossed.rules)
 

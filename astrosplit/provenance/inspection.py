@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from astrosplit.arguments import as_tuple
 from astrosplit.columns.time_names import parse_longitude
 from astrosplit.columns.times import TimeOptions
 from astrosplit.errors import RequestError, suggestion
@@ -52,8 +53,3 @@ class Inspection:
     @property
     def time_options(self) -> TimeOptions:
         return TimeOptions(self.time_format, self.time_scale, self.longitude)
-
-
-def as_tuple(given: Any) -> Sequence[Any]:
-    """None, one thing or a list of things."""
-    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)

@@ -43,7 +43,7 @@ def build_report(subject: Subject, totals: Totals, examined: Examination) -> Rep
     audit = subject.offending is not None
     unchecked, warnings = [*notes.not_checked, *examined.not_checked], list(notes.warnings)
     if leaks.test_rows is None:
-        how = "--id COLUMN" if audit else "--id COLUMN --report-only"
+        how = "--id COLUMN or --radius 1arcsec" + ("" if audit else ", and --report-only")
         unchecked.insert(0, f"Whether test sources were trained on: add {how}.")
     if leaks.test_rows and totals.groups_by_side and SAME_SOURCE not in leaks.kinds:
         tested = counted(totals.groups_by_side[TEST], "test source")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from astrosplit.arguments import as_values
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import SEPARATOR, Keys, read_keys, typed_keys
@@ -127,11 +128,8 @@ def _grouping(keys: Keys) -> Grouping:
 
 def _as_names(given: Any) -> tuple[str, ...] | None:
     """Text as typed, and other values as their canonical text."""
-    if given is None:
-        return None
-    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
     names = []
-    for value in [given] if one else given:
+    for value in as_values(given):
         if isinstance(value, tuple):
             value = "+".join(_as_names(value) or ())
         cell = None if isinstance(value, str) else to_column([value])

@@ -12,11 +12,18 @@ from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION
 from astrosplit.rules.verdict import RuleCount
 
+# Under a memory the recipe is fixed, so no option can fill a side.
+_FOR_A_FEW_NEW_ROWS: list[Remedy] = [
+    "Split these rows together with earlier or later ones,",
+    "or only ask for their sides, with astrosplit.load(DIR).assign(rows).",
+]
+
 
 def check_sides(
     has_rows: Callable[[int], bool],
     count: Callable[[], tuple[Array, Sequence[RuleCount]]],
     recipe: Recipe,
+    continues: bool,
 ) -> None:
     """`count` gives the rows of each outcome and of each rule, and is called only on failure."""
     wanted = set(recipe.shares.wanted)
@@ -25,6 +32,8 @@ def check_sides(
     for side in (TEST, VALIDATION, TRAIN):
         if side in wanted and not has_rows(side):
             cause, remedies = _why_empty(side, *count(), recipe, len(wanted))
+            if continues:
+                remedies = _FOR_A_FEW_NEW_ROWS
             raise DataError(f"The {CODES[side]} side came out empty: {cause}.", *remedies)
 
 

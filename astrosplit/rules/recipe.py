@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
+from astrosplit.arguments import as_tuple, as_values
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.classes import MOST_CLASSES
 from astrosplit.columns.dataset import Dataset
@@ -18,7 +19,7 @@ from astrosplit.errors import Remedy, RequestError
 from astrosplit.formats.table import Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.provenance.dependencies import dependency_fields, report_fields
-from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection, as_tuple
+from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods
@@ -291,8 +292,7 @@ def _show(value: Any) -> str:
 
 
 def _as_texts(given: Any) -> tuple[str, ...]:
-    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
-    values = [given] if one else given
+    values = as_values(given)
     return tuple(sorted({v.decode() if isinstance(v, bytes) else str(v) for v in values}))
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from astrosplit.arguments import as_tuple, as_values
 from astrosplit.columns.aliases import Aliases, alias_source, read_aliases
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
@@ -33,7 +34,6 @@ from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import Tracks
-from astrosplit.provenance.inspection import as_tuple
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.source_checks import (
     count_placeholders,
@@ -162,8 +162,7 @@ class Sources:
 
     @property
     def ids(self) -> tuple[str, ...]:
-        names = [self.id] if isinstance(self.id, str | int) else self.id
-        return () if names is None else tuple(dict.fromkeys(map(str, names)))
+        return tuple(dict.fromkeys(map(str, as_values(self.id))))
 
     @property
     def radius_deg(self) -> float | None:

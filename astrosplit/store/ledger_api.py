@@ -17,10 +17,10 @@ from astrosplit.columns.numbers import as_numbers
 from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.formats.inputs import OWN_FOLDER, expand
 from astrosplit.kernels.arrays import Array
-from astrosplit.ledger import LOSSES, History
+from astrosplit.ledger import LOSSES, History, derive
 from astrosplit.rules.sides import EXCLUDED, SIDES
 from astrosplit.store.folder import OutputFolder, refusing
-from astrosplit.store.ledger_file import append_entry, read_history
+from astrosplit.store.ledger_file import append_entry, read_entries, read_history
 from astrosplit.store.recipe_file import read_recipe
 from astrosplit.store.writing import PAGE_NAME, REPORT_NAME
 
@@ -121,6 +121,7 @@ class Ledger:
             model=str(model),
             on=on,
             n=len(residuals),
+            rows_on_side=self._reported("sides").get(on, {}).get("rows"),
             loss_name=name,
             regime=self._regime(data, on, declared.get("domain")),
             residuals=residuals.tolist(),
@@ -154,9 +155,9 @@ class Ledger:
     def record(self, event: str, **content: Any) -> History:
         """Append an entry, and bring the report page up to date."""
         with refusing(self.folder), OutputFolder(self.folder).locked():
-            read_history(self.folder)  # refuses a newer format
-            append_entry(self.folder, read_recipe(self.folder).digest, event, **content)
-            history = read_history(self.folder)
+            entries, problems = read_entries(self.folder)  # refuses a newer format
+            entry = append_entry(self.folder, read_recipe(self.folder).digest, event, **content)
+            history = derive([*entries, entry], problems)
             with suppress(OSError):  # the entry stands even if the page cannot follow
                 self._refresh_page(history)
         return history
@@ -169,14 +170,17 @@ class Ledger:
         draft.write_text(with_history(text, history), "utf-8", "replace")
         os.replace(draft, page)
 
+    def _reported(self, name: str) -> Any:
+        """A part of the report, which is empty if the user has removed that."""
+        path = self.folder / REPORT_NAME
+        return json.loads(path.read_bytes())[name] if path.exists() else {}
+
     def _regime(self, data: Dataset, on: str, domain: str | None) -> str | None:
         """From the declared domain if the predictions have its column, else from the report."""
         if domain and find_field(data.parts[0].table, (limits := _parse_domain(domain))[0]):
             values = _finite(data, limits[0])
             outside = bool(((values < limits[1]) | (values > limits[2])).any())
-        elif on == "test" and (
-            ranges := json.loads((self.folder / REPORT_NAME).read_bytes())["coverage"]
-        ):
+        elif on == "test" and (ranges := self._reported("coverage")):
             outside = any(column["test_rows_outside"] for column in ranges)
         else:
             return None
@@ -214,7 +218,10 @@ def _finite(data: Dataset, name: str) -> Array:
     found = []
     for part in data:
         field = require_field(part.table, name)
-        found.append(as_numbers(part.column(field)).values)
+        values, words = as_numbers(part.column(field))
+        if words is not None:
+            raise part.refuse(field, words, "no number", "Give classes as codes, such as 0 and 1.")
+        found.append(values)
         if (bad := ~np.isfinite(found[-1])).any():
             raise part.refuse(
                 field, bad, "no number", "Leaving rows out would flatter the score: fill them in."

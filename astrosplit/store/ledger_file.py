@@ -46,7 +46,7 @@ def read_history(folder: Path) -> History:
     return derive(*read_entries(folder))
 
 
-def append_entry(folder: Path, digest: str | None, event: str, **content: Any) -> None:
+def append_entry(folder: Path, digest: str | None, event: str, **content: Any) -> Entry:
     """The caller holds the folder's lock. If the write fails, the ledger is as it was."""
     time = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     entry = {"format": LEDGER_FORMAT, "time": time, "digest": digest, "event": event, **content}
@@ -62,3 +62,4 @@ def append_entry(folder: Path, digest: str | None, event: str, **content: Any) -
         except OSError:
             stream.truncate(size)
             raise
+    return entry

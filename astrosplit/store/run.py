@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
-from astrosplit.progress import Advance
+from astrosplit.progress import Advance, log
 from astrosplit.rules.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -114,4 +114,6 @@ class Run(ABC):
         subject = Subject(
             *self.files(), self.whole_files, self.recipe, self.notes, self.digest, self.offending
         )
-        return build_report(subject, self.totals(), examined)
+        report = build_report(subject, self.totals(), examined)
+        log.info("%s", report.verdict)
+        return report

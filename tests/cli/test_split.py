@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.conftest import complaints
+
 STARS = {"star": range(50), "ra": range(50), "dec": 0.5, "mjd": range(60000, 60050), "t": range(50)}
 
 
@@ -85,7 +87,7 @@ def test_help_has_groups_and_examples_and_imports_nothing_heavy():
 def test_progress_shows_on_a_terminal_and_not_in_a_pipe(csv, tmp_path):
     words = command("split", csv(STARS), "--id", "star", "--no-html", "--out", tmp_path / "out")
     piped = subprocess.run(words, capture_output=True, text=True, check=True)
-    assert (piped.stderr, "\x1b" in piped.stdout) == ("", False)
+    assert (complaints(piped), "\x1b" in piped.stdout) == ("", False)
     assert "50 groups" in piped.stdout
 
     reader, writer = pty.openpty()

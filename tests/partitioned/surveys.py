@@ -68,7 +68,7 @@ def partitions_of(rows):
     """Even the smallest file is then split in partitions."""
     with (
         mock.patch.dict(os.environ, ASTROSPLIT_MEMORY="0kB"),
-        mock.patch("astrosplit.running.usable_memory", return_value=0),
+        mock.patch("astrosplit.engines.usable_memory", return_value=0),
         mock.patch("astrosplit.partitioned.plan.PARTITION_ROWS", rows),
     ):
         yield

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import astrosplit as asp
+from tests.conftest import complaints
 from tests.oracles import labels, same_partition
 from tests.partitioned.surveys import assert_same, comparable, saved, survey
 
@@ -106,7 +107,7 @@ def test_a_local_cluster_is_started_and_stopped(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, "")
     expected = labels(asp.split(TABLE, asp.Sources(radius="1arcsec")))
     assert list(pd.read_parquet(tmp_path / "out/assignments.parquet").split) == expected
 

@@ -64,8 +64,11 @@ def test_a_bad_recipe_is_refused(survey, split, csv, text, cause):
     assert split(survey, "--recipe", csv(text, "recipe.toml")).refused(cause)
 
 
-def test_a_folder_of_format_1_opens_and_gives_the_same_sides(split, tmp_path):
-    stored = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "stored")
+@pytest.mark.parametrize("name", ["format_1", "format_2", "format_2_in_parts"])
+def test_a_stored_folder_opens_and_gives_the_same_sides(split, tmp_path, name):
+    stored, here = tmp_path / "stored", Path(__file__).with_name("earlier")
+    shutil.copytree(here / name, stored / "out")
+    shutil.copy(here / "survey.csv", stored)
     before = {name: (stored / "out" / name).read_bytes() for name in ("train.csv", "test.csv")}
     assert "is the one" in split(stored / "survey.csv", "--recipe", stored / "out").stdout
     assert split(stored / "survey.csv", out=stored / "out").status == 0
