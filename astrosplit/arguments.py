@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
@@ -13,5 +14,5 @@ def as_tuple(given: Any) -> tuple[Any, ...]:
 
 def as_values(given: Any) -> tuple[Any, ...]:
     """None, one value, or the values of any collection, such as a set or an array."""
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    several = np.iterable(given) and not isinstance(given, str | bytes)
     return tuple(given) if several else as_tuple(given)

@@ -14,7 +14,7 @@ from astrosplit.columns.table_choice import reads_whole_files
 from astrosplit.errors import NeedsWholeError
 from astrosplit.formats.inputs import is_lazy
 from astrosplit.kernels.arrays import MAX_ROWS
-from astrosplit.resources import ROW_BYTES, require_memory, stated_memory, usable_memory
+from astrosplit.resources import ROW_BYTES, require_memory, streaming_memory, usable_memory
 from astrosplit.rules.recipe import Recipe
 from astrosplit.store.run import Run
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from astrosplit.partitioned.job import Job
     from astrosplit.partitioned.run import Inputs
     from astrosplit.partitioned.workers import Workers
-
-_STREAMING_BYTES = 2**31  # a split that needs no positions takes no more than this
 
 
 @dataclass
@@ -80,8 +78,8 @@ def whole_or_partitioned(
         or reads_whole_files(items, recipe.needs, recipe.hdu, recipe.per_file)
     ):
         by_position = recipe.buffer_deg or (recipe.sources and recipe.sources.on_sky)
-        roomy = by_position or stated_memory() or recipe.test is None
-        room = usable_memory() if roomy else min(usable_memory(), _STREAMING_BYTES)
+        roomy = by_position or recipe.test is None
+        room = usable_memory() if roomy else streaming_memory()
         most_rows = min(room // ROW_BYTES - remembered_rows, MAX_ROWS) if files else MAX_ROWS
         try:
             data = read(most_rows)

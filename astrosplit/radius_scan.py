@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit.arguments import as_values
 from astrosplit.columns.angles import amount_text, show_angle
 from astrosplit.errors import AstrosplitWarning, DataError, OutputError, RequestError, counted
 from astrosplit.formats.inputs import expand
@@ -165,8 +166,7 @@ def plot_path(given: str | os.PathLike[str]) -> Path:
 
 
 def _ladder_deg(given: Any) -> list[float]:
-    one = isinstance(given, str) or not np.iterable(given)
-    texts = [text for own in ([given] if one else given) for text in amount_text(own).split(",")]
+    texts = [text for own in as_values(given) for text in amount_text(own).split(",")]
     parsed = [parse_radius(text.strip(), "radius") for text in texts if text.strip()]
     if not parsed:
         raise RequestError("No radius is named.", ("Give some", "--radius 1arcsec,2arcsec"))

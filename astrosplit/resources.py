@@ -10,12 +10,13 @@ from pathlib import Path
 from astrosplit.errors import DataError, Remedy, RequestError
 
 ROW_BYTES = 100  # about what a split in memory takes for each row
+_STREAMING_BYTES = 2**31
 
 _SIZE = re.compile(r"(\d+\.?\d*) *([kmgt])(i?)b?", re.IGNORECASE)
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def stated_memory() -> int | None:
+def _stated_memory() -> int | None:
     """ASTROSPLIT_MEMORY, in bytes."""
     asked = os.environ.get("ASTROSPLIT_MEMORY", "").strip()
     if not asked:
@@ -36,7 +37,12 @@ def usable_memory() -> int:
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    return stated_memory() or min(limit for limit in limits if limit > 0) * 3 // 4
+    return _stated_memory() or min(limit for limit in limits if limit > 0) * 3 // 4
+
+
+def streaming_memory() -> int:
+    """What a run takes if it could as well take less, unless the user states an amount."""
+    return _stated_memory() or min(usable_memory(), _STREAMING_BYTES)
 
 
 def require_memory(size: int, work: str, *remedies: Remedy) -> None:

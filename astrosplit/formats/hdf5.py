@@ -14,7 +14,7 @@ import numpy as np
 from astrosplit.errors import AstrosplitError, FileError
 from astrosplit.formats.astropy_header import described, parse_header
 from astrosplit.formats.conversion import astropy_reading
-from astrosplit.formats.in_memory import to_column
+from astrosplit.formats.sequences import to_column
 from astrosplit.formats.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.formats.table import BLOCK_BYTES, Column, Field, Window, even_windows
 from astrosplit.kernels.arrays import Array

@@ -29,11 +29,16 @@ def thread_count() -> int:
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Iterable[Item], *, worthwhile: bool = True
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    worthwhile: bool = True,
+    most: int | None = None,
 ) -> list[Result]:
-    """`work` of each item, in order. After a failure no further item is started."""
+    """`work` of each item, in order, `most` at once. After a failure no further item is started."""
     pending = list(items)
-    if len(pending) <= 1 or not worthwhile or (threads := min(len(pending), thread_count())) == 1:
+    threads = min(len(pending), most or len(pending))
+    if threads <= 1 or not worthwhile or (threads := min(threads, thread_count())) == 1:
         return [work(item) for item in pending]
     pool = ThreadPoolExecutor(threads)
     try:

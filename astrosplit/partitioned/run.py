@@ -19,7 +19,6 @@ from astrosplit.auditing.totals import Grid, Totals
 from astrosplit.columns.dataset import Notes
 from astrosplit.formats.inputs import is_lazy
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.text import offsets_of
 from astrosplit.memory.evidence import Evidence
 from astrosplit.memory.exclusions import exposure_of
 from astrosplit.memory.remembered import Memory, Recognition, Remembered
@@ -29,6 +28,7 @@ from astrosplit.partitioned.dependencies import MergedDependencies
 from astrosplit.partitioned.examining import examine_partitions
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.lazy import LazyFrame
+from astrosplit.partitioned.numbering import Numbering, number_rows, put_by_unit
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.placing import Placed
 from astrosplit.partitioned.plan import is_task
@@ -37,7 +37,7 @@ from astrosplit.partitioned.shelf import Shelf
 from astrosplit.partitioned.side_writing import describe_units, unit_sides, whole_table, write_units
 from astrosplit.progress import Advance
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import TEST, sides_of
+from astrosplit.rules.sides import sides_of
 from astrosplit.rules.verdict import GroupCount, RuleCount
 from astrosplit.store.memory_file import MEMORY_NAME, write_memory
 from astrosplit.store.run import RowValues, Run
@@ -250,16 +250,12 @@ class PartitionedRun(Run):
 
     @cached_property
     def _numbering(self) -> Numbering:
-        keyless = np.diff(self.plan.starts)
-        if self.placed:
-            keyless = np.array(self.job.over_partitions("Counting", _count_keyless, self.placed))
-        firsts = (self.placed.count if self.placed else 0) + offsets_of(keyless)
-        return Numbering(self.outcomes, self.placed, firsts)
+        return number_rows(self.job, self.outcomes, self.placed)
 
     @cached_property
     def _lazy_shelf(self) -> Shelf:
         shelf = self.workers.lasting_shelf()
-        self.job.over_partitions("Placing", _put_by_unit, self._numbering, shelf)
+        self.job.over_partitions("Placing", put_by_unit, self._numbering, shelf)
         return shelf
 
     def _lazy(self, given: int) -> LazyFrame:
@@ -275,34 +271,3 @@ class PartitionedRun(Run):
         return [
             {"file": names[f], "row": int(r - starts[f])} for f, r in zip(files, rows, strict=True)
         ]
-
-
-@dataclass(frozen=True)
-class Numbering:
-    """Gives every row its values. One that has no key is a group of its own."""
-
-    outcomes: Outcomes
-    placed: Placed | None
-    first_keyless: Array  # in each partition
-
-    def values(self, partition: int) -> RowValues:
-        outcomes = self.outcomes.of(partition)
-        groups, folds = np.full(len(outcomes), -1), None
-        if self.placed:
-            groups, _, folds = self.placed.of_rows(partition)
-        keyless = np.flatnonzero(groups < 0)
-        groups[keyless] = self.first_keyless[partition] + np.arange(len(keyless))
-        folds = None if folds is None else np.where(outcomes < TEST, folds, np.int32(-1))
-        return RowValues(outcomes, lambda: groups, folds)
-
-
-def _count_keyless(job: Job, placed: Placed, partition: int) -> int:
-    return int(np.count_nonzero(placed.job.shelf.get("slots", partition)[0] < 0))
-
-
-def _put_by_unit(job: Job, numbering: Numbering, shelf: Shelf, partition: int) -> None:
-    (outcomes, groups, folds), start = numbering.values(partition), 0
-    for unit, window in job.plan.partitions[partition]:
-        own = slice(start, start := start + window.rows)
-        values = outcomes[own], groups()[own], None if folds is None else folds[own]
-        shelf.put("unit", unit, (job.plan.units[unit].stamp, *values))

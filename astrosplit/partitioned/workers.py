@@ -1,4 +1,4 @@
-"""Runs a step on Dask's workers, or else one piece after another in this process."""
+"""Runs a step on Dask's workers, or else on the threads of this process."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from astrosplit.errors import AstrosplitError, OutputError, RequestError
-from astrosplit.kernels.threads import thread_count
+from astrosplit.kernels.threads import in_parallel, thread_count
 from astrosplit.partitioned.shelf import Shelf
-from astrosplit.progress import task
+from astrosplit.progress import Advance, task
+from astrosplit.resources import streaming_memory
 
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+_PIECE_BYTES = 600 * 2**20  # about what the work on one partition takes
 _ROOMIER = "Set ASTROSPLIT_SCRATCH to a folder that has room, and that every worker sees."
 
 
@@ -67,19 +69,25 @@ class Workers:
         """
         calls = list(zip(range(pieces) if isinstance(pieces, int) else pieces, *more, strict=True))
         with task(description, None if self._on_dask else len(calls)) as advance:
-            if self._on_dask:
-                results = self._compute(step, calls)
-            else:
-                results = []
-                for call in calls:
-                    results.append(_attempt(step, self.shelf, call))
-                    advance(1)
-                    if isinstance(results[-1], _Failure):
-                        break
+            results = (
+                self._compute(step, calls) if self._on_dask else self._here(step, calls, advance)
+            )
         for result in results:
             if isinstance(result, _Failure) and result.error is not None:
                 raise result.error
         return results
+
+    def _here(
+        self, step: Callable[..., Any], calls: list[tuple[Any, ...]], advance: Advance
+    ) -> list[Any]:
+        def run(call: tuple[Any, ...]) -> Any:
+            result = _attempt(step, self.shelf, call)
+            if isinstance(result, _Failure) and result.error is not None:
+                raise result.error
+            advance(1)
+            return result
+
+        return in_parallel(run, calls, most=max(1, streaming_memory() // _PIECE_BYTES))
 
     def _compute(self, step: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
         import dask

@@ -14,7 +14,7 @@ from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import SEPARATOR, Keys, read_keys, typed_keys
 from astrosplit.columns.names import require_composite
 from astrosplit.errors import DataError, RequestError, counted, listing, suggestion
-from astrosplit.formats.in_memory import to_column
+from astrosplit.formats.sequences import to_column
 from astrosplit.formats.table import Field, Table
 from astrosplit.kernels.groupwise import count_each, histogram
 from astrosplit.kernels.md5 import md5_positions

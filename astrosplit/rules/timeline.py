@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,11 +25,11 @@ class Timeline:
     ends: Sequence[Times]  # empty if rows are instants
     descending: bool
 
-    @property
+    @cached_property
     def filled(self) -> list[Times]:
         return [times for times in self.starts if not times.is_blank]
 
-    @property
+    @cached_property
     def dated(self) -> bool:
         return any(times.clock.origin is not None for times in self.filled)
 

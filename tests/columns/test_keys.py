@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import astrosplit as asp
 from astrosplit.columns.key_text import key_text
-from astrosplit.formats.in_memory import to_column
+from astrosplit.formats.sequences import to_column
 from tests.oracles import canonical, labels, side
 
 

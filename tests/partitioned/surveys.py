@@ -69,6 +69,7 @@ def partitions_of(rows):
     with (
         mock.patch.dict(os.environ, ASTROSPLIT_MEMORY="0kB"),
         mock.patch("astrosplit.engines.usable_memory", return_value=0),
+        mock.patch("astrosplit.engines.streaming_memory", return_value=0),
         mock.patch("astrosplit.partitioned.plan.PARTITION_ROWS", rows),
     ):
         yield

@@ -72,7 +72,7 @@ def ids(tmp_path):
 
 def test_what_cannot_stream_runs_whole_if_it_fits_and_else_is_refused(ids, split, monkeypatch):
     flags = ids(400_000), "--id", "id", "--by-digits"
-    monkeypatch.setattr("astrosplit.engines._STREAMING_BYTES", 10**6)
+    monkeypatch.setattr("astrosplit.resources._STREAMING_BYTES", 10**6)
     assert split(*flags).report["rows"] == 400_000
     monkeypatch.setenv("ASTROSPLIT_MEMORY", "20MB")
     assert split(*flags).refused("--by-digits cannot be done in partitions", "ASTROSPLIT_MEMORY")
