@@ -1,4 +1,4 @@
-"""Times astrosplit beside its peers, and prints the table of docs/speed.md."""
+"""Times astrosplit beside its peers, and prints the figures of docs/speed.md."""
 
 import argparse
 import importlib

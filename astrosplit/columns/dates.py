@@ -95,9 +95,12 @@ def _other_spellings(text: Text, pattern: str | None) -> Array:
         cells = cells.str.replace(old, new, regex=True)
     mjd = np.full(len(cells), np.nan)
     year_first, named = (cells.str.match(own).to_numpy() for own in (_YEAR_FIRST, _MONTH_NAME))
-    # Reading each cell in its own way is slow, so the way of the first is tried on all.
-    usual = guess_datetime_format(cells[named].iloc[0]) if named.any() else None
-    for spelt, style in ((year_first, "ISO8601"), (named, usual), (named, "mixed")):
-        if style and (own := spelt & np.isnan(mjd)).any():
-            mjd[own] = _by_pattern(cells[own], style)
+    if year_first.any():
+        mjd[year_first] = _by_pattern(cells[year_first], "ISO8601")
+    # Reading each cell in its own way is slow, so the way of the first unread is tried on all.
+    # One guess is too few: `May` does not tell whether the other months are cut short.
+    for last_try in (False, False, False, True):
+        if (unread := named & np.isnan(mjd)).any():
+            style = None if last_try else guess_datetime_format(cells[unread].iloc[0])
+            mjd[unread] = _by_pattern(cells[unread], style or "mixed")
     return (mjd + late)[codes]
