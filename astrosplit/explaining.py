@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import SEPARATOR, salt_prefix, typed_keys
-from astrosplit.columns.positions import PositionColumns, Positions, read_positions
+from astrosplit.columns.positions import Positions, parse_position
 from astrosplit.errors import AstrosplitError, DataError, counted, listing
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.sky_buffer import near_targets
@@ -107,10 +106,9 @@ def _find(own: Remembered, recipe: Recipe, what: Any) -> int | None:
 
 def _as_position(text: str) -> Positions | None:
     words = re.split(r"[,;\s]+", text.strip())
-    half, columns = len(words) // 2, PositionColumns()
+    half = len(words) // 2
     with suppress(AstrosplitError):
-        table = {"ra": [" ".join(words[:half])], "dec": [" ".join(words[half:])]}
-        return read_positions(Dataset([table], columns.fields), columns, "")
+        return parse_position(" ".join(words[:half]), " ".join(words[half:]))
     return None
 
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from astrosplit.columns.angles import amount_text, parse_angle
-from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.positions import PositionColumns, read_positions
+from astrosplit.columns.positions import parse_position
 from astrosplit.errors import MissingColumnError, RequestError, listing, suggestion
 
 
@@ -33,10 +32,8 @@ def parse_cone(ra: Any, dec: Any, radius: Any) -> Cone | None:
     if not 0 < radius_deg <= 180:
         raise RequestError(f"The radius {radius} is not between 0 and 180 deg.", example)
     not_a_position = RequestError(f"RA {ra} and Dec {dec} are not a position.", example)
-    columns = PositionColumns()
     try:
-        cells = {"ra": [_angle_text(ra)], "dec": [_angle_text(dec)]}
-        centre = read_positions(Dataset([cells], columns.fields), columns, "centre")
+        centre = parse_position(_angle_text(ra), _angle_text(dec))
     except (ValueError, TypeError):
         raise not_a_position from None
     if centre is None or np.isnan(centre.dec[0]):

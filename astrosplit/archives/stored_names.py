@@ -14,6 +14,7 @@ from astrosplit.columns.names import require_field
 from astrosplit.errors import DataError
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
+from astrosplit.memory.evidence import first_of_each
 
 
 def stored_names(items: list[Any], column: str, missing: Any, hdu: str | int | None) -> list[str]:
@@ -28,7 +29,7 @@ def stored_names(items: list[Any], column: str, missing: Any, hdu: str | int | N
     for part in data:
         cells = part.column(require_field(part.table, column))[np.flatnonzero(~absent[part.rows])]
         text = cells.values if isinstance(cells.values, Text) else key_text(cells).text
-        first_rows = np.sort(np.unique(md5_positions(text), return_index=True)[1])
+        first_rows = first_of_each(md5_positions(text))
         names += [name.strip("\0 ") for name in text[first_rows].tolist()]
     if not names:
         raise DataError(f"Every cell of {column!r} is empty.", "Name the column of object names.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from astrosplit.kernels.sky_geometry import nearest_separations, unit_vectors
 from astrosplit.rules.sides import SIDES, TEST
 
 Band = tuple[float, float]
+Places = Callable[[Array], list[dict[str, object]]]  # the file and row of some rows
 
 MOST_EXAMPLES = 20
 MOST_IN_BAND = 1_000_000

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from astrosplit.auditing.coverage import MOST_EXAMPLES, places
+from astrosplit.auditing.coverage import MOST_EXAMPLES, Places, places
 from astrosplit.auditing.identical import identical_pixels, identical_rows, torn_groups
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import read_keys
@@ -43,23 +44,27 @@ class Leaks:
     examples: list[dict[str, object]] = field(default_factory=list)
 
 
-def count_leaks(assignment: Assignment, offending: Mapping[str, Array]) -> Leaks:
+def list_leaks(offending: Mapping[str, Array], places_of: Places) -> Leaks:
+    """The kinds and examples, with as yet no count of sources."""
     examples = [
         {"kind": kind, **place}
         for kind, rows in offending.items()
-        for place in places(assignment.data, rows[:MOST_EXAMPLES])
+        for place in places_of(rows[:MOST_EXAMPLES])
     ]
-    kinds = {kind: len(rows) for kind, rows in offending.items()}
+    return Leaks(None, None, None, {kind: len(rows) for kind, rows in offending.items()}, examples)
+
+
+def count_leaks(assignment: Assignment, offending: Mapping[str, Array]) -> Leaks:
+    leaks = list_leaks(offending, partial(places, assignment.data))
     if (sources := assignment.sources) is None:
-        return Leaks(None, None, None, kinds, examples)
+        return leaks
     rows = offending[SAME_SOURCE] if SAME_SOURCE in offending else seen_sources(assignment)
     tuned = 0
     if (validation := assignment.sides == VALIDATION).any():
         trained = codes_per_group(assignment.sides, sources.labels, sources.count) & 1 << TRAIN
         tuned = int(np.count_nonzero(np.append(trained, 0)[sources.labels[validation]]))
-    return Leaks(
-        len(rows), int(np.count_nonzero(np.bincount(sources.labels[rows]))), tuned, kinds, examples
-    )
+    seen = int(np.count_nonzero(np.bincount(sources.labels[rows])))
+    return replace(leaks, test_rows=len(rows), test_sources=seen, validation_rows=tuned)
 
 
 def seen_sources(assignment: Assignment) -> Array:

@@ -53,6 +53,11 @@ def epoch_text(given: Any) -> str:
     return repr(float(year[1])) if year else text
 
 
+def _given_year(epoch: str | None) -> float | None:
+    """Of what `epoch_text` gave; None if that names a column."""
+    return float(epoch) if epoch and _YEAR.fullmatch(epoch) else None
+
+
 class Years(NamedTuple):
     span: Span  # of all epochs and times of observation
     undated: Counter[str]  # each table's rows that have a position, and neither
@@ -82,7 +87,7 @@ def _motion_columns(columns: tuple[Field, ...]) -> tuple[Field, ...]:
 
 def epoch_fields(table: Table, epoch: str | None) -> list[Field]:
     """A mean epoch, such as VizieR's EpRA, is not that of the position, and is not taken."""
-    named = find_field(table, epoch) if epoch and not _YEAR.fullmatch(epoch) else None
+    named = find_field(table, epoch) if epoch and not _given_year(epoch) else None
     observed = (field for field in table.fields if field.name.endswith(".obstime"))
     field = named or find_field(table, "ref_epoch") or next(observed, None)
     return [field] if field else []
@@ -92,8 +97,11 @@ def read_tracks(
     data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
 ) -> Tracks:
     """Of the rows that have a position, a motion and an epoch. Their `groups` are row numbers."""
-    named = epoch and not _YEAR.fullmatch(epoch)
-    if epoch and named and not any(find_field(part.table, epoch) for part in data.parts):
+    if (
+        epoch
+        and not _given_year(epoch)
+        and not any(find_field(part.table, epoch) for part in data.parts)
+    ):
         data.lacks(epoch, no_such_column(data.parts[0].table, epoch))
     found, undated = [], []
     for part in data:
@@ -129,7 +137,7 @@ def read_tracks(
 def read_years(
     data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
 ) -> Years:
-    given = (float(epoch),) * 2 if epoch and _YEAR.fullmatch(epoch) else NO_SPAN
+    given = (year, year) if (year := _given_year(epoch)) else NO_SPAN
     spans: list[Any] = [given]
     undated: Counter[str] = Counter()
     for part in data:
@@ -159,7 +167,7 @@ def _read_epochs(
 ) -> Array | None:
     """Julian years, or one for all rows. What the file states comes before a year that is given."""
     stated = next((pair.ra[0].epoch for pair in columns.candidates(part.table)), None)
-    default = stated or (float(epoch) if epoch and _YEAR.fullmatch(epoch) else None)
+    default = stated or _given_year(epoch)
     for field in epoch_fields(part.table, epoch):
         if field.name.endswith(".obstime") and "jyear" not in field.unit:
             return _years(read_times(data, part, field, TimeOptions()).mjd("An epoch"))

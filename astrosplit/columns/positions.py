@@ -67,6 +67,12 @@ def read_positions(
     )
 
 
+def parse_position(ra: str, dec: str) -> Positions | None:
+    """One position that was typed, read as a table's cells are."""
+    columns = PositionColumns()
+    return read_positions(Dataset([{"ra": [ra], "dec": [dec]}], columns.fields), columns, "")
+
+
 def _read_positions(
     data: Dataset, columns: PositionColumns, role: str, any_pair: bool
 ) -> Positions | None:

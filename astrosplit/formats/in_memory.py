@@ -13,6 +13,7 @@ import pyarrow as pa
 from astrosplit.errors import ColumnError, OutputError, RequestError
 from astrosplit.formats.arrow import arrow_array, arrow_fields, flattened, to_arrow
 from astrosplit.formats.conversion import from_arrow_table
+from astrosplit.formats.inputs import is_lazy
 from astrosplit.formats.sequences import to_column
 from astrosplit.formats.table import Column, Field, RowTable, is_instance
 from astrosplit.kernels.arrays import Array
@@ -32,7 +33,7 @@ def wrap_table(table: Any) -> InMemory:
         return _StructuredArray(table)
     if isinstance(table, Mapping):
         return _ArrayDict(table)
-    if is_instance(table, "dask.dataframe", "DataFrame"):
+    if is_lazy(table):
         raise RequestError(
             "This needs all rows in one process: only split and audit take a Dask frame.",
             "Compute the columns that it needs, or those of one patch of sky.",

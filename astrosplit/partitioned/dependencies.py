@@ -17,12 +17,12 @@ from astrosplit.errors import AstrosplitError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import first_row_per_group
 from astrosplit.kernels.mixing import mixed
-from astrosplit.kernels.sorting import factorize, factorize_together
+from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
 from astrosplit.memory.gathering import hashes_of
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.outcomes import Outcomes
-from astrosplit.partitioned.shelf import Columns, length, stacked_columns, taken
+from astrosplit.partitioned.shelf import Columns, distinct_rows, length, stacked_columns
 from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.provenance.keywords import Calibration, Vocabulary, load_vocabulary
 from astrosplit.provenance.lineage import Lineage
@@ -130,9 +130,9 @@ class MergedDependencies:
 
 def _summed(cells: Columns) -> tuple[Columns, Array]:
     """One cell for those that are alike, and which that is for each."""
-    codes, count = factorize_together([cells[name] for name in _ALIKE])
-    rows = np.bincount(codes, cells.get("rows"), count).astype(np.int64)
-    return taken(cells, first_row_per_group(codes, count)) | {"rows": rows}, codes
+    distinct, codes = distinct_rows(cells, _ALIKE)
+    rows = np.bincount(codes, cells.get("rows"), length(distinct)).astype(np.int64)
+    return distinct | {"rows": rows}, codes
 
 
 def _marks(cells: Columns) -> Array:

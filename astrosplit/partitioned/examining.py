@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,8 +31,6 @@ from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.shared import purged
 from astrosplit.rules.sides import SIDES, sides_of
 
-Places = Callable[[Array], list[dict[str, object]]]  # the file and row of some rows
-
 
 class _Look(NamedTuple):
     ranges: dict[str, tuple[bool, Array]]  # whether each ordered column is dated, and its ranges
@@ -47,7 +44,7 @@ def examine_partitions(
     outcomes: Outcomes,
     classes: ClassPlan | None,
     invocation: Invocation,
-    places: Places,
+    places: coverage.Places,
     continued: bool,
 ) -> Examination:
     job, recipe, unchecked = job.section(), job.plan.recipe, list[str]()

@@ -10,13 +10,13 @@ import numpy as np
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.sorting import factorize_together
 from astrosplit.memory.remembered import sides_by_hash, with_sides_of_known_keys
 from astrosplit.partitioned.items import Linking, rows_of
 from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.linking import Linked, Stitches, find_groups, number_groups
-from astrosplit.partitioned.shelf import Columns, Exchange, stacked_columns, taken
+from astrosplit.partitioned.shelf import Columns, Exchange, distinct_rows, stacked_columns, taken
 from astrosplit.resources import require_memory
 from astrosplit.rules.balance import balanced_sides, hashed_folds
 from astrosplit.rules.grouping import Grouping
@@ -130,7 +130,7 @@ def _settle(job: Job, linking: Linking, balance: bool, shard: int) -> _Counts:
         tally = _tally(linked.today, {"group": numbers, "key": keys, "inherited": inherited})
         items = linking.exchange(job).receive(shard) if linking.remembered else {}
         old = {n: items[n][items["old"] != 0] for n in ("old_key", "old_side") if "old" in items}
-        job.shelf.put("tally", shard, (tally, _distinct(old, list(old))[0] if old else {}))
+        job.shelf.put("tally", shard, (tally, distinct_rows(old, list(old))[0] if old else {}))
         tallies = len(tally.get("rows", ()))
     largest = (int(rows.max()), int(numbers[rows.argmax()])) if len(rows) else (0, 0)
     return _Counts(
@@ -138,17 +138,11 @@ def _settle(job: Job, linking: Linking, balance: bool, shard: int) -> _Counts:
     )
 
 
-def _distinct(columns: Columns, names: list[str]) -> tuple[Columns, Array]:
-    """One row for each combination of the named columns, and which of them each row has."""
-    codes, count = factorize_together([columns[name] for name in names])
-    return taken(columns, first_row_per_group(codes, count)), codes
-
-
 def _tally(today: Columns, of_groups: Columns) -> Columns:
     """The rows of each group in each class."""
     if not len(today["label"]):
         return {}
-    cells, codes = _distinct(today, [name for name in ("label", "class") if name in today])
+    cells, codes = distinct_rows(today, [name for name in ("label", "class") if name in today])
     classes = {"class": cells["class"]} if "class" in cells else {}
     rows = np.bincount(codes, rows_of(today)).astype(np.int64)
     return taken(of_groups, cells["label"]) | classes | {"rows": rows}

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.auditing.coverage import MOST_EXAMPLES
 from astrosplit.auditing.examination import Examination
-from astrosplit.auditing.leaks import Leaks
+from astrosplit.auditing.leaks import list_leaks
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.auditing.totals import Grid, Totals
 from astrosplit.columns.dataset import Notes
@@ -132,17 +131,13 @@ class PartitionedRun(Run):
         return self.outcomes.counts
 
     def totals(self) -> Totals:
-        census, offending = self.census, self.offending or {}
-        examples = [
-            {"kind": kind, **place}
-            for kind, rows in offending.items()
-            for place in self._places(rows[:MOST_EXAMPLES])
-        ]
-        kinds = {kind: len(rows) for kind, rows in offending.items()}
-        leaks = Leaks(None, None, None, kinds, examples)
+        census, leaks = self.census, list_leaks(self.offending or {}, self._places)
         if census and self.recipe.sources:
-            leaks = Leaks(
-                census.torn_test_rows, census.torn_keys, census.tuned_rows, kinds, examples
+            leaks = replace(
+                leaks,
+                test_rows=census.torn_test_rows,
+                test_sources=census.torn_keys,
+                validation_rows=census.tuned_rows,
             )
         by_side = census.keys_by_side if census else None
         return Totals(self.outcomes.counts, self.rules, self.grid, self.groups, by_side, leaks)

@@ -13,6 +13,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import first_row_per_group
+from astrosplit.kernels.sorting import factorize_together
 from astrosplit.kernels.text import Text, concatenate, offsets_of
 
 Columns = dict[str, Any]  # arrays and Texts of one length
@@ -102,6 +105,12 @@ def length(columns: Mapping[str, Any]) -> int:
 
 def taken(columns: Columns, rows: Any) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
+
+
+def distinct_rows(columns: Columns, names: Sequence[str]) -> tuple[Columns, Array]:
+    """One row for each combination of the named columns, and which of them each row has."""
+    codes, count = factorize_together([columns[name] for name in names])
+    return taken(columns, first_row_per_group(codes, count)), codes
 
 
 def stacked_columns(pieces: Sequence[Columns]) -> Columns:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from astrosplit.errors import AstrosplitError, OutputError, RequestError
 from astrosplit.kernels.threads import in_parallel, thread_count
 from astrosplit.partitioned.shelf import Shelf
-from astrosplit.progress import Advance, task
+from astrosplit.progress import task
 from astrosplit.resources import streaming_memory
 
 Result = TypeVar("Result")
@@ -69,25 +69,15 @@ class Workers:
         """
         calls = list(zip(range(pieces) if isinstance(pieces, int) else pieces, *more, strict=True))
         with task(description, None if self._on_dask else len(calls)) as advance:
-            results = (
-                self._compute(step, calls) if self._on_dask else self._here(step, calls, advance)
-            )
-        for result in results:
-            if isinstance(result, _Failure) and result.error is not None:
-                raise result.error
-        return results
+            if self._on_dask:
+                return self._compute(step, calls)
 
-    def _here(
-        self, step: Callable[..., Any], calls: list[tuple[Any, ...]], advance: Advance
-    ) -> list[Any]:
-        def run(call: tuple[Any, ...]) -> Any:
-            result = _attempt(step, self.shelf, call)
-            if isinstance(result, _Failure) and result.error is not None:
-                raise result.error
-            advance(1)
-            return result
+            def run(call: tuple[Any, ...]) -> Result:
+                result = _attempt(step, self.shelf, call)
+                advance(1)
+                return result
 
-        return in_parallel(run, calls, most=max(1, streaming_memory() // _PIECE_BYTES))
+            return in_parallel(run, calls, most=max(1, streaming_memory() // _PIECE_BYTES))
 
     def _compute(self, step: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
         import dask
@@ -98,7 +88,7 @@ class Workers:
         tasks = [run(str(self.shelf.folder), name, *call) for call in calls]
         try:
             # Optimising would rename the partitions of a frame that other steps use too.
-            return list(dask.compute(*tasks, scheduler=self._client, optimize_graph=False))
+            results = list(dask.compute(*tasks, scheduler=self._client, optimize_graph=False))
         except BaseException as error:
             with suppress(OSError):
                 self.shelf.put(name, 1, "stop")
@@ -108,6 +98,10 @@ class Workers:
                     "Workers that die again and again usually lack memory: give each 2 GiB.",
                 ) from error
             raise
+        for result in results:
+            if isinstance(result, _Failure) and result.error is not None:
+                raise result.error
+        return results
 
 
 def _on_worker(folder: str, name: str, *call: Any) -> Any:
@@ -116,11 +110,13 @@ def _on_worker(folder: str, name: str, *call: Any) -> Any:
         return _Failure(RequestError(f"A worker does not see the folder {folder}.", _ROOMIER))
     if shelf.path(name, 1).exists():
         return _Failure(None)
-    result = _attempt(_step(shelf, name), shelf, call)
-    if isinstance(result, _Failure):
+    step = _step(shelf, name)
+    try:
+        return _attempt(step, shelf, call)
+    except (AstrosplitError, MemoryError, OSError) as error:
         with suppress(OSError):
             shelf.path(name, 1).touch()
-    return result
+        return _Failure(error)
 
 
 @lru_cache(maxsize=2)
@@ -128,15 +124,13 @@ def _step(shelf: Shelf, name: str) -> Any:
     return shelf.get(name)
 
 
-def _attempt(step: Callable[..., Any], shelf: Shelf, call: tuple[Any, ...]) -> Any:
+def _attempt(step: Callable[..., Result], shelf: Shelf, call: tuple[Any, ...]) -> Result:
     try:
         return step(*call)
     except OSError as error:
         if shutil.disk_usage(shelf.folder).free < 2**26:
-            return _Failure(OutputError(f"The disk of {shelf.folder.parent} is full.", _ROOMIER))
-        return _Failure(error)
-    except (AstrosplitError, MemoryError) as error:
-        return _Failure(error)
+            raise OutputError(f"The disk of {shelf.folder.parent} is full.", _ROOMIER) from error
+        raise
 
 
 def _scratch(base: str | Path | None) -> Path:

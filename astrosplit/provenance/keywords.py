@@ -138,6 +138,7 @@ def _built_in() -> Vocabulary:
     return Vocabulary([_built_in_document()])
 
 
+@cache
 def _built_in_document() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("calibrations.toml").read_text("utf-8"))
 
