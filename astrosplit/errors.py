@@ -23,7 +23,7 @@ _IN_PYTHON = {
     "no-motion": "motion=False",
     "per-row": "per_file=False",
     "time": "time={0!r}, or Cut({0!r}, ...)",
-    "out": ".write({!r})",
+    "out": ".write({0!r}), or an audit's out={0!r}",
 }
 
 
@@ -62,6 +62,10 @@ class AstrosplitError(ValueError):
     def __str__(self) -> str:
         return self.describe(python=True)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It crosses to another process without `__init__`, whose arguments differ by subclass."""
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
 
 class RequestError(AstrosplitError):
     """An option is malformed, or contradicts another or the recipe."""
@@ -70,7 +74,7 @@ class RequestError(AstrosplitError):
 class NeedsWholeError(RequestError):
     """What was asked cannot be done in partitions."""
 
-    def __init__(self, asked: str, *remedies: Remedy) -> None:
+    def __init__(self, asked: str) -> None:
         super().__init__(
             f"{asked} needs all rows in one process.",
             "Leave that out, or leave out --scheduler and give files or a computed frame.",

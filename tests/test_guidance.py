@@ -1,6 +1,7 @@
 """What the API logs, and whether its remedies can be followed."""
 
 import logging
+import pickle
 
 import dask.dataframe as dd
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 import pytest
 
 import astrosplit as asp
+from astrosplit.columns.dataset import TooManyRowsError
+from astrosplit.errors import NeedsWholeError
 
 BANDS = {"mjd_g": 60000.0 + np.arange(100), "mjd_r": 60000.5 + np.arange(100)}
 
@@ -45,3 +48,24 @@ def test_a_release_too_small_to_fill_the_sides_names_what_works(tmp_path):
 def test_folds_of_a_dask_frame_say_to_compute_it():
     with pytest.raises(asp.AstrosplitError, match="Compute the columns"):
         asp.folds(dd.from_pandas(pd.DataFrame({"id": range(60)})), asp.Sources("id"))
+
+
+def test_a_release_with_no_keys_is_told_to_check_its_columns(tmp_path):
+    asp.split({"id": range(60)}, asp.Sources("id")).write(tmp_path, html=False)
+    with pytest.raises(asp.AstrosplitError, match="Check the columns and --missing"):
+        asp.split({"id": ["", ""]}, previous=tmp_path)
+
+
+def test_an_audit_is_sent_to_another_folder_by_out(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(asp.AstrosplitError, match="out='NEW'"):
+        asp.audit(train={"id": [1]}, test={"id": [2]}, id="id", out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [asp.DataError("Bad.", "Mend it.", rows=[3]), NeedsWholeError("It"), TooManyRowsError(9, 5)],
+)
+def test_errors_reach_another_process_whole(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), copy.args, vars(copy)) == (type(error), error.args, vars(error))

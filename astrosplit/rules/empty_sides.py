@@ -31,14 +31,17 @@ def check_sides(
         wanted.add(VALIDATION)
     for side in (TEST, VALIDATION, TRAIN):
         if side in wanted and not has_rows(side):
-            cause, remedies = _why_empty(side, *count(), recipe, len(wanted))
-            if continues:
-                remedies = _FOR_A_FEW_NEW_ROWS
+            cause, remedies = _why_empty(side, *count(), recipe, len(wanted), continues)
             raise DataError(f"The {CODES[side]} side came out empty: {cause}.", *remedies)
 
 
 def _why_empty(
-    side: int, counts: Array, verdicts: Sequence[RuleCount], recipe: Recipe, sides: int
+    side: int,
+    counts: Array,
+    verdicts: Sequence[RuleCount],
+    recipe: Recipe,
+    sides: int,
+    continues: bool,
 ) -> tuple[str, list[Remedy]]:
     if side == VALIDATION and not any(verdict.has_validation for verdict in verdicts):
         return "no rule has a validation part", [
@@ -58,6 +61,8 @@ def _why_empty(
             return f"no row has a key for {verdict.description}", [
                 "Check the columns and --missing. For files that span periods, give --per-row."
             ]
+        if continues:
+            return f"the data hold {groups}", _FOR_A_FEW_NEW_ROWS
         if keys < min(grouping.groups, 20):
             finer = ("Key them by finer cells", "--cell-order 18")
             return f"the {groups} lie in only {counted(keys, 'sky cell')}", [finer]
