@@ -11,8 +11,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from astrosplit.archives.failures import ArchiveError
-from astrosplit.errors import (
+from astrosplit._core.errors import (
     AstrosplitError,
     AstrosplitWarning,
     ColumnError,
@@ -21,50 +20,51 @@ from astrosplit.errors import (
     OutputError,
     RequestError,
 )
+from astrosplit.archives.failures import ArchiveError
 
 if TYPE_CHECKING:
-    from astrosplit.api import assign, audit, folds, split
+    from astrosplit.api.difference import diff
+    from astrosplit.api.functions import assign, audit, folds, split
+    from astrosplit.api.radius_scan import RadiusScan, radii
+    from astrosplit.api.result import Split
+    from astrosplit.api.stored import StoredSplit, explain, load
     from astrosplit.archives.mast import fetch_mast
     from astrosplit.archives.simbad import resolve
     from astrosplit.archives.tap import fetch_tap
     from astrosplit.archives.vizier import fetch_vizier
     from astrosplit.cross_validation import Folds
-    from astrosplit.diffing import diff
-    from astrosplit.radius_scan import RadiusScan, radii
     from astrosplit.report.model import Report
-    from astrosplit.result import Split
     from astrosplit.rules.categories import Categories, Holdout
     from astrosplit.rules.cut import Cut
     from astrosplit.rules.periods import Periods
     from astrosplit.rules.sources import Sources
-    from astrosplit.stored import StoredSplit, explain, load
 
 __version__ = "0.2.0"
 
 # Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
 _HOMES = {
-    "assign": "api",
-    "audit": "api",
-    "folds": "api",
-    "split": "api",
+    "assign": "api.functions",
+    "audit": "api.functions",
+    "folds": "api.functions",
+    "split": "api.functions",
     "fetch_mast": "archives.mast",
     "fetch_tap": "archives.tap",
     "fetch_vizier": "archives.vizier",
     "resolve": "archives.simbad",
     "Folds": "cross_validation",
-    "RadiusScan": "radius_scan",
-    "radii": "radius_scan",
+    "RadiusScan": "api.radius_scan",
+    "radii": "api.radius_scan",
     "Report": "report.model",
-    "Split": "result",
+    "Split": "api.result",
     "Categories": "rules.categories",
     "Cut": "rules.cut",
     "Holdout": "rules.categories",
     "Periods": "rules.periods",
     "Sources": "rules.sources",
-    "StoredSplit": "stored",
-    "diff": "diffing",
-    "explain": "stored",
-    "load": "stored",
+    "StoredSplit": "api.stored",
+    "diff": "api.difference",
+    "explain": "api.stored",
+    "load": "api.stored",
 }
 
 __all__ = [

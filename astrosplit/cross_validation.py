@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.errors import DataError, RequestError, counted
+from astrosplit.calibration.dependencies import Dependencies
 from astrosplit.columns.classes import read_classes
 from astrosplit.columns.dataset import Dataset
-from astrosplit.errors import DataError, RequestError, counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_grid import Grid
-from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.rules.balance import fold_numbers
 from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from astrosplit._core.errors import NeedsWholeError
+from astrosplit._core.resources import ROW_BYTES, require_memory, streaming_memory, usable_memory
 from astrosplit.columns.dataset import Dataset, TooManyRowsError
 from astrosplit.columns.table_choice import reads_whole_files
-from astrosplit.errors import NeedsWholeError
-from astrosplit.formats.inputs import is_lazy
+from astrosplit.io.inputs import is_lazy
 from astrosplit.kernels.arrays import MAX_ROWS
-from astrosplit.resources import ROW_BYTES, require_memory, streaming_memory, usable_memory
+from astrosplit.output.run import Run
 from astrosplit.rules.recipe import Recipe
-from astrosplit.store.run import Run
 
 if TYPE_CHECKING:
     from astrosplit.partitioned.job import Job

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from astrosplit.kernels.groupwise import histogram, look_up
-from astrosplit.memory.evidence import distinct_places, distinct_tracks, union
-from astrosplit.memory.exclusions import exposure_of
-from astrosplit.memory.gathering import gather, memory_name, placed_rows
-from astrosplit.memory.remembered import Memory, Remembered
+from astrosplit.releases.evidence import distinct_places, distinct_tracks, union
+from astrosplit.releases.exclusions import exposure_of
+from astrosplit.releases.gathering import gather, memory_name, placed_rows
+from astrosplit.releases.remembered import Memory, Remembered
 from astrosplit.rules.sources import Sources
 from astrosplit.splitting import Assignment, Placement
 

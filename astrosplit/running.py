@@ -5,17 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from astrosplit._core.errors import RequestError
 from astrosplit.columns.dataset import Dataset
 from astrosplit.engines import Means, whole_or_partitioned
-from astrosplit.errors import RequestError
+from astrosplit.output.memory_file import BYTES_A_PLACE, read_contents
+from astrosplit.output.run import Run
 from astrosplit.rules.recipe import Recipe
-from astrosplit.store.memory_file import BYTES_A_PLACE, read_contents
-from astrosplit.store.run import Run
 from astrosplit.whole_run import WholeRun, split_whole
 
 if TYPE_CHECKING:
     from astrosplit.auditing.external import Audited
-    from astrosplit.store.succession import Succession
+    from astrosplit.output.succession import Succession
 
 
 class Earlier(NamedTuple):
@@ -34,7 +34,7 @@ def run_split(
     """`eager` reads the report's columns in the same pass."""
     digest = succession = None
     if earlier.recipe is not None:
-        from astrosplit.store.recipe_file import read_recipe
+        from astrosplit.output.recipe_file import read_recipe
 
         recorded, digest = read_recipe(earlier.recipe, to_repeat=True)
         recipe = recipe.within(recorded, earlier.recipe)
@@ -44,7 +44,7 @@ def run_split(
             ("Name it, without --replace", "--previous DIR"),
         )
     if earlier.previous is not None:
-        from astrosplit.store.succession import conclude, follow, start_anew
+        from astrosplit.output.succession import conclude, follow, start_anew
 
         if earlier.replace:
             succession = start_anew(earlier.previous)

@@ -10,24 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import counted
+from astrosplit._core.progress import task
+from astrosplit.calibration.dependencies import Dependencies
+from astrosplit.calibration.inspection import Inspection
 from astrosplit.columns.classes import Classes, read_classes
 from astrosplit.columns.dataset import Dataset, Notes
-from astrosplit.errors import counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.sky_grid import Grid, build_grid
-from astrosplit.memory.exclusions import buffered_from_earlier, purged_from_earlier
-from astrosplit.memory.gathering import GroupingRule, gather, memory_name
-from astrosplit.memory.remembered import (
+from astrosplit.releases.exclusions import buffered_from_earlier, purged_from_earlier
+from astrosplit.releases.gathering import GroupingRule, gather, memory_name
+from astrosplit.releases.remembered import (
     Memory,
     Recall,
     recall,
     sides_by_hash,
     with_sides_of_known_keys,
 )
-from astrosplit.progress import task
-from astrosplit.provenance.dependencies import Dependencies
-from astrosplit.provenance.inspection import Inspection
 from astrosplit.rules.balance import balanced_sides
 from astrosplit.rules.buffer import buffered
 from astrosplit.rules.categories import Categories, Holdout

@@ -9,28 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError
+from astrosplit._core.progress import Advance
+from astrosplit.calibration.dependencies import Dependencies
 from astrosplit.columns.dataset import Dataset
 from astrosplit.cross_validation import development_folds
-from astrosplit.errors import AstrosplitError
-from astrosplit.formats.headers import HeaderTable
-from astrosplit.formats.table import RowTable
+from astrosplit.io.headers import HeaderTable
+from astrosplit.io.table import RowTable
 from astrosplit.kernels.arrays import Array
-from astrosplit.memory.remembered import Memory, Recognition
-from astrosplit.progress import Advance
-from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.output.memory_file import MEMORY_NAME, read_memory, write_memory
+from astrosplit.output.run import RowValues, Run
+from astrosplit.output.side_files import SideFiles, SideInput, WriteOptions, write_sides
+from astrosplit.releases.remembered import Memory, Recognition
 from astrosplit.remembering import read_ahead, remember
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import EXCLUDED, NEW, TEST, sides_of
 from astrosplit.splitting import Assignment, assign_sides
-from astrosplit.store.memory_file import MEMORY_NAME, read_memory, write_memory
-from astrosplit.store.run import RowValues, Run
-from astrosplit.store.side_files import SideFiles, SideInput, WriteOptions, write_sides
 
 if TYPE_CHECKING:
     from astrosplit.auditing.examination import Examination
     from astrosplit.auditing.remedies import Invocation
     from astrosplit.auditing.totals import Totals
-    from astrosplit.store.succession import Succession
+    from astrosplit.output.succession import Succession
 
 
 def split_whole(
@@ -137,7 +137,7 @@ class WholeRun(Run):
 
     def _earlier_sides(self, folder: Path) -> Array:
         """The side that each row's group had there; EXCLUDED if it was unknown."""
-        from astrosplit.store.recipe_file import read_recipe
+        from astrosplit.output.recipe_file import read_recipe
 
         data, recipe = self.data.aside(), read_recipe(folder).recipe
         known = Dependencies(data, recipe.inspection)

@@ -16,7 +16,7 @@ from harness import ASTROSPLIT, PEERS, in_child, print_row, time_call, time_comm
 
 import astrosplit as asp
 from astrosplit.auditing.commands import recipe_flags, words_of
-from astrosplit.provenance.inspection import Inspection
+from astrosplit.calibration.inspection import Inspection
 from astrosplit.rules.recipe import Recipe
 
 warnings.simplefilter("ignore", asp.AstrosplitWarning)

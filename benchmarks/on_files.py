@@ -134,7 +134,7 @@ def churn(rng, scale):
 
 
 def headers(rng, scale):
-    from astrosplit.formats.headers import read_files
+    from astrosplit.io.headers import read_files
 
     def ours():
         return [[file.get(k) for k in peers.HEADER_KEYWORDS.split()] for file in read_files(paths)]

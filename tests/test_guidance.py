@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import astrosplit as asp
+from astrosplit._core.errors import NeedsWholeError
 from astrosplit.columns.dataset import TooManyRowsError
-from astrosplit.errors import NeedsWholeError
 
 BANDS = {"mjd_g": 60000.0 + np.arange(100), "mjd_r": 60000.5 + np.arange(100)}
 

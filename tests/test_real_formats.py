@@ -107,7 +107,8 @@ def test_every_file_gives_a_split_or_a_cause(data, split):
     causes = "usual name for RA and Dec", "holds no table", "the data hold 1 source", "holds none"
     causes += ("as long as the table", "has no rows", "no rows in")
     alike = ("ztf_white_dwarfs", "hst_cos", "eso_uves")
-    paths = [path for path in sorted(data.rglob("*")) if path.is_file()]
+    own_tests = {data / "headers", data / "tables"}
+    paths = [p for p in sorted(data.rglob("*")) if p.is_file() and not own_tests & {*p.parents}]
     paths = list({p.parent if p.parent.name in alike else p: p for p in paths}.values())
     for path in paths:
         run = split(path, "--radius", "1arcsec", *FINE)

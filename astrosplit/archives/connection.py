@@ -15,13 +15,13 @@ import requests
 from astropy.table import Table
 
 from astrosplit import __version__
+from astrosplit._core.errors import AstrosplitError, RequestError
+from astrosplit._core.progress import task
 from astrosplit.archives import RETRIES
 from astrosplit.archives.failures import TRY_ELSEWHERE, ArchiveError, one_line
 from astrosplit.archives.transport import Abort, Transport
 from astrosplit.columns.angles import amount_text, split_amount
 from astrosplit.columns.clock import parse_duration
-from astrosplit.errors import AstrosplitError, RequestError
-from astrosplit.progress import task
 
 _LONGEST_TIMEOUT_S = 30 * 86_400
 _AGENT = f"astrosplit/{__version__} astroquery/{astroquery.__version__} pyVO/{pyvo.__version__}"

@@ -12,8 +12,8 @@ from typing import Any
 from astropy.io import fits
 from astropy.table import Table
 
-from astrosplit.errors import OutputError
-from astrosplit.formats.saving import format_of, save_table
+from astrosplit._core.errors import OutputError
+from astrosplit.io.saving import format_of, save_table
 
 PathLike = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 
-from astrosplit.errors import AstrosplitError, Remedy
+from astrosplit._core.errors import AstrosplitError, Remedy
 
 TRY_ELSEWHERE = "Check the address and your connection, try again later, or use a mirror."
 CHECK_QUERY = "Check the query against the service's documentation, or try again later."

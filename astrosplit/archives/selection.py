@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import MissingColumnError, RequestError, listing, suggestion
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.positions import parse_position
-from astrosplit.errors import MissingColumnError, RequestError, listing, suggestion
 
 
 class Cone(NamedTuple):

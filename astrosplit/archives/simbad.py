@@ -12,15 +12,15 @@ from astropy.table import Table
 from astroquery.simbad import SimbadClass, conf
 from pyvo.dal import TAPService
 
+from astrosplit._core.errors import counted
+from astrosplit._core.progress import task
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
 from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import ArchiveError
 from astrosplit.archives.stored_names import stored_names
 from astrosplit.archives.tap import row_limit, run_query
-from astrosplit.errors import counted
-from astrosplit.formats.inputs import expand
-from astrosplit.progress import task
+from astrosplit.io.inputs import expand
 
 _FORMULA = re.compile(r"\s*([=@]|[+-](?![\d. ]*$))")
 _SMALLER_BATCHES = "Try again, or lower --batch-size."

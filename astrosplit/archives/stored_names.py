@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.arguments import as_tuple
+from astrosplit._core.arguments import as_tuple
+from astrosplit._core.errors import DataError
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_field
-from astrosplit.errors import DataError
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
-from astrosplit.memory.evidence import first_of_each
+from astrosplit.releases.evidence import first_of_each
 
 
 def stored_names(items: list[Any], column: str, missing: Any, hdu: str | int | None) -> list[str]:

@@ -9,13 +9,13 @@ from typing import Any
 from astropy.table import Table
 from pyvo.dal import TAPService
 
+from astrosplit._core.errors import Remedy, RequestError
 from astrosplit.archives import RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
 from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import CHECK_QUERY, ArchiveError, NoAnswerError, no_rows, one_line
 from astrosplit.archives.transport import Abort
 from astrosplit.archives.votables import Reply, read_reply
-from astrosplit.errors import Remedy, RequestError
 
 _NO_LIMIT = 2**31 - 1
 _FIRST_POLL_S, _LONGEST_POLL_S, _DELETION_S = 0.1, 15, 10

@@ -16,6 +16,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
+from astrosplit._core.errors import counted
 from astrosplit.archives.failures import (
     CHECK_QUERY,
     TRY_ELSEWHERE,
@@ -24,7 +25,6 @@ from astrosplit.archives.failures import (
     gist,
     one_line,
 )
-from astrosplit.errors import counted
 
 REQUEST_INTERVAL_S = 0.2  # SIMBAD bans clients that send more than 6 requests a second
 FIRST_PAUSE_S = 1.0

@@ -11,8 +11,8 @@ from astropy.io import votable
 from astropy.io.votable.exceptions import W46, W51
 from astropy.table import Table, vstack
 
+from astrosplit._core.errors import Remedy, counted
 from astrosplit.archives.failures import CHECK_QUERY, TRY_ELSEWHERE, ArchiveError, gist, one_line
-from astrosplit.errors import Remedy, counted
 
 _START = re.compile(rb"<(\w+:)?VOTABLE[\s>]")
 _END = re.compile(rb"</(\w+:)?VOTABLE\s*>")

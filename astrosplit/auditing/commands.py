@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from astrosplit.errors import AstrosplitError
-from astrosplit.formats.inputs import expand
-from astrosplit.provenance.inspection import Inspection
+from astrosplit._core.errors import AstrosplitError
+from astrosplit.calibration.inspection import Inspection
+from astrosplit.io.inputs import expand
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods

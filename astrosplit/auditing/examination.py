@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError, MissingColumnError, listing
+from astrosplit._core.progress import task
 from astrosplit.auditing.coverage import Coverage, Neighbours, measure_coverage, measure_neighbours
 from astrosplit.auditing.remedies import Invocation, price_remedies, try_remedy
 from astrosplit.auditing.statuses import DERIVED, SHARED, STATUSES, Dependency, Remedy, examine
+from astrosplit.calibration.dependencies import NIGHT, KnownDependencies, report_fields
+from astrosplit.calibration.usage import Usage
 from astrosplit.columns.classes import read_classes
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
-from astrosplit.errors import AstrosplitError, MissingColumnError, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import rows_by_side
-from astrosplit.progress import task
-from astrosplit.provenance.dependencies import NIGHT, KnownDependencies, report_fields
-from astrosplit.provenance.usage import Usage
 from astrosplit.rules.categories import Holdout
 from astrosplit.rules.cut import Cut, time_cut
 from astrosplit.rules.recipe import Recipe

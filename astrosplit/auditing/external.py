@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.arguments import as_tuple
+from astrosplit._core.arguments import as_tuple
+from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit.calibration.dependencies import Dependencies
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import read_keys, typed_keys
-from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram, look_up
-from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.shared import purged

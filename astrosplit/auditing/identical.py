@@ -11,10 +11,10 @@ from astrosplit.columns.dataset import Dataset, Notes, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import is_row_number, plain
 from astrosplit.columns.numbers import as_numbers
-from astrosplit.formats.arrow import matching
-from astrosplit.formats.headers import FitsFile, HeaderTable
-from astrosplit.formats.stored import damaged, streamed
-from astrosplit.formats.table import BLOCK_BYTES, Column, Field, Table
+from astrosplit.io.arrow import matching
+from astrosplit.io.headers import FitsFile, HeaderTable
+from astrosplit.io.stored import damaged, streamed
+from astrosplit.io.table import BLOCK_BYTES, Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import codes_per_group
 from astrosplit.kernels.md5 import md5_positions

@@ -12,7 +12,7 @@ from astrosplit.auditing.coverage import MOST_EXAMPLES, Places, places
 from astrosplit.auditing.identical import identical_pixels, identical_rows, torn_groups
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import read_keys
-from astrosplit.formats.headers import HeaderTable
+from astrosplit.io.headers import HeaderTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import codes_per_group, look_up, range_per_side

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from astrosplit._core.errors import AstrosplitError
 from astrosplit.auditing.commands import Flag, command, recipe_flags
 from astrosplit.auditing.statuses import Remedy, examine
-from astrosplit.errors import AstrosplitError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_tracks import NO_SPAN

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from astrosplit.calibration.lineage import trail
+from astrosplit.calibration.usage import Usage
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import rows_by_side
-from astrosplit.provenance.lineage import trail
-from astrosplit.provenance.usage import Usage
 from astrosplit.rules.sides import SIDES, TEST
 
 # The first that applies.

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
+from astrosplit._core.errors import RequestError, counted, listing
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Argument, command, switch, value, values
-from astrosplit.errors import RequestError, counted, listing
 
 _SUFFIXES = "A .fits, .vot, .ecsv, .parquet, .h5, .tbl or .csv file."
 _OVERWRITE = switch("--overwrite", "Replace that file if it exists.")

@@ -42,11 +42,13 @@ def audit(
     **flags: Any,
 ) -> None:
     """Check a split that anything made. Exits 1 if it leaks."""
-    from astrosplit import api
+    from astrosplit.api import functions
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import given_flags, values_by_name
 
     with session(quiet):
         statuses, sides = check_statuses(fail_on), values_by_name(side, "side")
-        report = api.audit(inputs or None, sides=sides, html=not no_html, **given_flags(flags))
+        report = functions.audit(
+            inputs or None, sides=sides, html=not no_html, **given_flags(flags)
+        )
     conclude(report, flags["out"], statuses, quiet)

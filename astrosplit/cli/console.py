@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 from rich.console import Console
 
-from astrosplit import progress
+from astrosplit._core import progress
+from astrosplit._core.errors import AstrosplitError, RequestError, listing
 from astrosplit.auditing.statuses import STATUSES
-from astrosplit.errors import AstrosplitError, RequestError, listing
 from astrosplit.report.model import Report
 from astrosplit.report.terminal import literal, show
 

@@ -15,8 +15,8 @@ _SIDES = "train, validation or test."
 
 def _record(folder: Path, event: str, *arguments: Any) -> None:
     """Call the ledger's method of that name, and print the new entry."""
+    from astrosplit.api.stored import load
     from astrosplit.cli.console import say, session
-    from astrosplit.stored import load
 
     with session(quiet=True):
         ledger = load(folder).ledger
@@ -98,8 +98,8 @@ def select(folder: Path, among: str, on: str) -> None:
 @command(options.FOLDER, panels={"Options": [options.JSON]})
 def show(folder: Path, as_json: bool) -> None:
     """Show the whole history, and the state of the test."""
+    from astrosplit.api.stored import load
     from astrosplit.cli.console import say, session
-    from astrosplit.stored import load
 
     with session(quiet=True):
         history = load(folder).ledger.show()

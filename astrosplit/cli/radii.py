@@ -25,9 +25,9 @@ _EXAMPLES = [
 @command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
 def radii(inputs: tuple[str, ...], plot: Path | None, as_json: bool, **flags: Any) -> None:
     """Count the groups at several radii, to choose one."""
+    from astrosplit.api.radius_scan import plot_path, scan_radii
     from astrosplit.cli.console import say, session
     from astrosplit.cli.recipe_flags import given_flags
-    from astrosplit.radius_scan import plot_path, scan_radii
 
     with session(quiet=False):
         picture = plot and plot_path(plot)

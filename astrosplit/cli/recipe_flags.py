@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from astrosplit.errors import RequestError
-from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
+from astrosplit._core.errors import RequestError
+from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods

@@ -14,11 +14,11 @@ from astrosplit.cli.declaring import Argument, command
 )
 def diff(old: Path, new: Path, as_json: bool) -> None:
     """Compare two splits. Exits 1 if a source changed side."""
-    from astrosplit import diffing
+    from astrosplit.api import difference
     from astrosplit.cli.console import LEAKED, say, session
 
     with session(quiet=False):
-        found = diffing.diff(old, new)
+        found = difference.diff(old, new)
     say(found.to_dict() if as_json else repr(found))
     sys.exit(LEAKED if found.changed else 0)
 
@@ -32,7 +32,7 @@ def diff(old: Path, new: Path, as_json: bool) -> None:
 )
 def explain(folder: Path, what: list[str], as_json: bool) -> None:
     """Show the links and the hash that put a source on its side."""
-    from astrosplit import stored
+    from astrosplit.api import stored
     from astrosplit.cli.console import say, session
 
     with session(quiet=False):

@@ -71,7 +71,7 @@ _EXAMPLES = [
 @command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
 def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None:
     """Split tables or images into train, validation and test. Several rules are crossed."""
-    from astrosplit.api import split_into
+    from astrosplit.api.functions import split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
     from astrosplit.running import Earlier

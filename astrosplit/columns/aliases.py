@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.errors import MissingColumnError, RequestError, listing
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys, typed_keys
 from astrosplit.columns.names import is_row_number
-from astrosplit.errors import MissingColumnError, RequestError, listing
-from astrosplit.formats.inputs import absolute, expand
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.inputs import absolute, expand
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import connect
 from astrosplit.kernels.groupwise import first_row_per_group

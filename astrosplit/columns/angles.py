@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from astrosplit.errors import RequestError
+from astrosplit._core.errors import RequestError
 
 _DEGREES_IN = {
     spelling: degrees

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.numbers import as_numbers, declared_missing
-from astrosplit.errors import DataError
 from astrosplit.kernels.arrays import Array
 
 MOST_CLASSES = 10_000

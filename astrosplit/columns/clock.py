@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.errors import ColumnError, RequestError
 from astrosplit.columns.angles import split_amount
 from astrosplit.columns.names import plain
-from astrosplit.errors import ColumnError, RequestError
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 
 JD_OF_MJD_0 = 2_400_000.5

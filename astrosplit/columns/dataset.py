@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError, DataError, Remedy, counted
+from astrosplit._core.progress import task
 from astrosplit.columns.table_choice import Needs, choose_tables
-from astrosplit.errors import AstrosplitError, DataError, Remedy, counted
-from astrosplit.formats.astropy_header import read_columns
-from astrosplit.formats.table import Column, Field, Table
+from astrosplit.io.astropy_header import read_columns
+from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
 from astrosplit.kernels.groupwise import extremes
 from astrosplit.kernels.text import offsets_of
-from astrosplit.progress import task
 
 Result = TypeVar("Result")
 

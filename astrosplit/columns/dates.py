@@ -8,7 +8,7 @@ import numpy as np
 
 from astrosplit.columns.clock import MJD_OF_1970, SECOND
 from astrosplit.columns.numbers import is_blank
-from astrosplit.formats.arrow import to_arrow, trimmed, values_of
+from astrosplit.io.arrow import to_arrow, trimmed, values_of
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel

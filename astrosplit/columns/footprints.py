@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.errors import FileError, RequestError, counted
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.positions import Positions
-from astrosplit.errors import FileError, RequestError, counted
-from astrosplit.formats.fits_header import Hdu
-from astrosplit.formats.headers import HeaderTable
+from astrosplit.io.fits_header import Hdu
+from astrosplit.io.headers import HeaderTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling, connect
 from astrosplit.kernels.footprint_links import overlap_groups

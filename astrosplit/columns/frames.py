@@ -7,8 +7,8 @@ import warnings
 
 import numpy as np
 
+from astrosplit._core.errors import RequestError
 from astrosplit.columns.position_names import GALACTIC
-from astrosplit.errors import RequestError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks, in_parallel
 

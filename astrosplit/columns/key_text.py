@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.formats.arrow import cast
-from astrosplit.formats.table import Column
+from astrosplit.io.arrow import cast
+from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import canonical_text, integer_text
 from astrosplit.kernels.text import Text

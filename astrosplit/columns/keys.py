@@ -9,13 +9,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
 from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import find_composite, find_field, no_such_column, require_composite
 from astrosplit.columns.repeats import Repeats, find_repeats
-from astrosplit.errors import DataError
-from astrosplit.formats.arrow import is_utf8, matching
-from astrosplit.formats.table import Column, Field
+from astrosplit.io.arrow import is_utf8, matching
+from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError, ColumnError, RequestError, listing
 from astrosplit.columns.angles import degrees_in, split_amount
 from astrosplit.columns.clock import CLOCKS, days_in, find_clock
 from astrosplit.columns.dataset import Dataset, Part, stacked
@@ -21,8 +22,7 @@ from astrosplit.columns.position_names import ucd_of
 from astrosplit.columns.positions import PositionColumns, Positions
 from astrosplit.columns.time_names import time_candidates
 from astrosplit.columns.times import TimeOptions, read_times
-from astrosplit.errors import AstrosplitError, ColumnError, RequestError, listing
-from astrosplit.formats.table import Column, Field, Table, is_instance
+from astrosplit.io.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import extremes
 from astrosplit.kernels.sky_tracks import NO_SPAN, Span, Tracks, joined_spans

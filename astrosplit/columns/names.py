@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from astrosplit.errors import ColumnError, MissingColumnError, listing, suggestion
-from astrosplit.formats.table import Field, Table
+from astrosplit._core.errors import ColumnError, MissingColumnError, listing, suggestion
+from astrosplit.io.table import Field, Table
 
 
 @lru_cache(maxsize=65_536)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.formats.arrow import cast, matching, trimmed
-from astrosplit.formats.table import Column
+from astrosplit.io.arrow import cast, matching, trimmed
+from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel

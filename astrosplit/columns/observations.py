@@ -12,8 +12,8 @@ import numpy as np
 from astrosplit.columns.clock import CLOCKS, JD_OF_MJD_0, SCALES, header_clock, show_date
 from astrosplit.columns.dates import parse_dates
 from astrosplit.columns.time_names import NIGHT_KEYWORDS, header_longitude
-from astrosplit.formats.headers import FitsFile, HeaderTable, text_column
-from astrosplit.formats.table import Column, Field
+from astrosplit.io.headers import FitsFile, HeaderTable, text_column
+from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from astrosplit._core.errors import MissingColumnError, listing
 from astrosplit.columns.names import find_composite, leaf, plain
-from astrosplit.errors import MissingColumnError, listing
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 
 GALACTIC = "galactic"
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from astrosplit._core.errors import ColumnError
 from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.numbers import as_numbers, declared_missing
-from astrosplit.errors import ColumnError
-from astrosplit.formats.arrow import matching
-from astrosplit.formats.table import Field
+from astrosplit.io.arrow import matching
+from astrosplit.io.table import Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import ColumnError
 from astrosplit.columns.angles import degrees_in
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.frames import is_icrs, to_icrs
@@ -20,8 +21,7 @@ from astrosplit.columns.position_names import (
     unit_in_name,
 )
 from astrosplit.columns.position_parts import read_in_parts
-from astrosplit.errors import ColumnError
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels import sexagesimal
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text

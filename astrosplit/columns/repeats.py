@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from astrosplit.columns.dataset import stacked
-from astrosplit.formats.table import Column
+from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text, concatenate, few_distinct
 from astrosplit.kernels.threads import bands, in_parallel

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from astrosplit._core.errors import ColumnError, MissingColumnError, RequestError
 from astrosplit.columns.observations import has_pointing, observation_table
 from astrosplit.columns.position_names import position_candidates
-from astrosplit.errors import ColumnError, MissingColumnError, RequestError
-from astrosplit.formats.headers import FitsFile, is_fits, read_files
-from astrosplit.formats.inputs import open_tables
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.headers import FitsFile, is_fits, read_files
+from astrosplit.io.inputs import open_tables
+from astrosplit.io.table import Field, Table
 
 # The columns to read from a table. Raises MissingColumnError if the table will not do.
 Needs = Callable[[Table], Sequence[Field]]

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from astrosplit._core.errors import ColumnError, MissingColumnError, RequestError, listing
 from astrosplit.columns.angles import amount_text, degrees_in, split_amount
 from astrosplit.columns.names import find_field, leaf, plain, require_field
-from astrosplit.errors import ColumnError, MissingColumnError, RequestError, listing
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 
 # The first group that has a match decides: `mjd` beside `hjd` is the same instant.
 _USUAL_TIMES = (

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from astrosplit._core.errors import ColumnError, DataError, RequestError
 from astrosplit.columns.clock import (
     CLOCKS,
     FIRST_MJD,
@@ -24,9 +25,8 @@ from astrosplit.columns.dates import mjd_of_datetimes, parse_dates
 from astrosplit.columns.names import plain
 from astrosplit.columns.numbers import as_numbers, declared_missing
 from astrosplit.columns.time_names import header_longitude
-from astrosplit.errors import ColumnError, DataError, RequestError
-from astrosplit.formats.arrow import matching
-from astrosplit.formats.table import Column, Field
+from astrosplit.io.arrow import matching
+from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import extremes

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from astrosplit.errors import RequestError
+from astrosplit._core.errors import RequestError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

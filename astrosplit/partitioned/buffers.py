@@ -7,12 +7,12 @@ import numpy as np
 from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.sky_grid import build_grid
-from astrosplit.memory.evidence import Places
-from astrosplit.memory.exclusions import buffered_from_earlier
 from astrosplit.partitioned.items import Linking, remembered_part
 from astrosplit.partitioned.job import Job, band_edges, bands_of, margin_copies
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.shelf import Exchange, taken
+from astrosplit.releases.evidence import Places
+from astrosplit.releases.exclusions import buffered_from_earlier
 from astrosplit.rules.buffer import buffered
 
 _REMEMBERED, _COPY = -2, -1  # in place of a row's number

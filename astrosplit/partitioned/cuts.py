@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
 from astrosplit.columns.clock import Clock, show_date
-from astrosplit.errors import DataError
 from astrosplit.kernels.groupwise import extremes
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.ranking import exact_runs, put_sorted

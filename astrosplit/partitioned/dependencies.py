@@ -12,22 +12,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError
+from astrosplit._core.resources import require_memory
 from astrosplit.auditing.examination import asked_dependencies, dependency_names
-from astrosplit.errors import AstrosplitError
+from astrosplit.calibration.dependencies import Dependencies
+from astrosplit.calibration.keywords import Calibration, Vocabulary, load_vocabulary
+from astrosplit.calibration.lineage import Lineage
+from astrosplit.calibration.usage import Usage, Values
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import first_row_per_group
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
-from astrosplit.memory.gathering import hashes_of
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.shelf import Columns, distinct_rows, length, stacked_columns
-from astrosplit.provenance.dependencies import Dependencies
-from astrosplit.provenance.keywords import Calibration, Vocabulary, load_vocabulary
-from astrosplit.provenance.lineage import Lineage
-from astrosplit.provenance.usage import Usage, Values
-from astrosplit.resources import require_memory
+from astrosplit.releases.gathering import hashes_of
 from astrosplit.rules.sides import PURGED
 
 _BETWEEN_NAMES = "\x1e"

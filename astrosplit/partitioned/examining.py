@@ -18,6 +18,7 @@ from astrosplit.auditing.examination import (
 )
 from astrosplit.auditing.remedies import Invocation, price_remedies
 from astrosplit.auditing.statuses import Dependency, examine
+from astrosplit.calibration.usage import Usage
 from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import range_per_side, rows_by_side
@@ -26,7 +27,6 @@ from astrosplit.partitioned.dependencies import MergedDependencies
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.shelf import Columns, stacked_columns
-from astrosplit.provenance.usage import Usage
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.shared import purged
 from astrosplit.rules.sides import SIDES, sides_of

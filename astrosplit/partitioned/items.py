@@ -20,17 +20,17 @@ from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
 from astrosplit.kernels.sky_tracks import Span, Tracks
 from astrosplit.kernels.sorting import factorize_together
 from astrosplit.kernels.text import Text, offsets_of
-from astrosplit.memory.evidence import in_row_order
-from astrosplit.memory.gathering import memory_name
-from astrosplit.memory.remembered import Memory, Remembered
+from astrosplit.output.memory_file import read_part
+from astrosplit.output.succession import Succession
 from astrosplit.partitioned.classes import ClassPlan
 from astrosplit.partitioned.job import Job, bands_of, margin_copies, shards_of
 from astrosplit.partitioned.shelf import Columns, Exchange, length, stacked_columns, taken
+from astrosplit.releases.evidence import in_row_order
+from astrosplit.releases.gathering import memory_name
+from astrosplit.releases.remembered import Memory, Remembered
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.periods import Periods
 from astrosplit.rules.sources import Sources
-from astrosplit.store.memory_file import read_part
-from astrosplit.store.succession import Succession
 
 # The column `kind`. A track is remembered apart from its place, and a copy lies in a margin.
 TODAY, ALIAS, REMEMBERED, PLACE, TRACK, COPY = range(6)

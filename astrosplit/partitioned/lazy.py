@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit.output.run import RowValues
 from astrosplit.partitioned.shelf import Shelf
 from astrosplit.partitioned.side_writing import check_same_rows
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import sides_of
-from astrosplit.store.run import RowValues
 
 _NO_ROWS = RowValues(np.zeros(0, np.uint8), lambda: np.zeros(0, np.int64), np.zeros(0, np.int32))
 

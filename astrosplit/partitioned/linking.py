@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.resources import require_memory
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling, connect, merge_labelings, relabeled
@@ -21,7 +22,6 @@ from astrosplit.partitioned.items import MOTION, TODAY, Linking, rows_of, send_i
 from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.shelf import Columns, Exchange, stacked_columns, taken
 from astrosplit.partitioned.traits import Traits
-from astrosplit.resources import require_memory
 
 _BYTES_A_STITCH = 150
 

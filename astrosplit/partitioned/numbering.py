@@ -8,12 +8,12 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import offsets_of
+from astrosplit.output.run import RowValues
 from astrosplit.partitioned.job import Job
 from astrosplit.partitioned.outcomes import Outcomes
 from astrosplit.partitioned.placing import Placed
 from astrosplit.partitioned.shelf import Shelf
 from astrosplit.rules.sides import TEST
-from astrosplit.store.run import RowValues
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.resources import require_memory
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.sorting import factorize_together
-from astrosplit.memory.remembered import sides_by_hash, with_sides_of_known_keys
 from astrosplit.partitioned.items import Linking, rows_of
 from astrosplit.partitioned.job import Job, shards_of
 from astrosplit.partitioned.linking import Linked, Stitches, find_groups, number_groups
 from astrosplit.partitioned.shelf import Columns, Exchange, distinct_rows, stacked_columns, taken
-from astrosplit.resources import require_memory
+from astrosplit.releases.remembered import sides_by_hash, with_sides_of_known_keys
 from astrosplit.rules.balance import balanced_sides, hashed_folds
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import NEW, NO_KEY, SIDES, VALIDATION, Shares, sides_of

@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
+from astrosplit._core.resources import ROW_BYTES, require_memory
+from astrosplit.calibration.dependencies import report_fields
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.motions import epoch_fields
 from astrosplit.columns.positions import PositionColumns
 from astrosplit.columns.table_choice import first_suitable
 from astrosplit.columns.time_names import time_candidates
-from astrosplit.errors import DataError
-from astrosplit.formats.in_memory import wrap_table
-from astrosplit.formats.inputs import is_lazy, open_tables
-from astrosplit.formats.stored import StoredFile, changed, unreadable
-from astrosplit.formats.table import FILENAME, RowTable, Window
+from astrosplit.io.in_memory import wrap_table
+from astrosplit.io.inputs import is_lazy, open_tables
+from astrosplit.io.stored import StoredFile, changed, unreadable
+from astrosplit.io.table import FILENAME, RowTable, Window
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import offsets_of
 from astrosplit.kernels.threads import blocks
+from astrosplit.output.memory_file import BYTES_A_PLACE
 from astrosplit.partitioned.shelf import Shelf
 from astrosplit.partitioned.workers import Workers
-from astrosplit.provenance.dependencies import report_fields
-from astrosplit.resources import ROW_BYTES, require_memory
 from astrosplit.rules.recipe import Recipe
-from astrosplit.store.memory_file import BYTES_A_PLACE
 
 PARTITION_ROWS = 1_000_000
 _FILES_AT_ONCE = 64

@@ -8,7 +8,13 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.sky_tracks import Tracks
-from astrosplit.memory.evidence import (
+from astrosplit.output.memory_file import write_memory
+from astrosplit.partitioned.items import COPY, MOTION, PLACE, TODAY
+from astrosplit.partitioned.job import Job
+from astrosplit.partitioned.outcomes import Outcomes
+from astrosplit.partitioned.placing import Placed, ShardGroups, codes_of
+from astrosplit.partitioned.shelf import Columns
+from astrosplit.releases.evidence import (
     Evidence,
     Names,
     Places,
@@ -16,14 +22,8 @@ from astrosplit.memory.evidence import (
     distinct_places,
     distinct_tracks,
 )
-from astrosplit.memory.remembered import Memory, Remembered
-from astrosplit.partitioned.items import COPY, MOTION, PLACE, TODAY
-from astrosplit.partitioned.job import Job
-from astrosplit.partitioned.outcomes import Outcomes
-from astrosplit.partitioned.placing import Placed, ShardGroups, codes_of
-from astrosplit.partitioned.shelf import Columns
+from astrosplit.releases.remembered import Memory, Remembered
 from astrosplit.rules.sides import sides_of
-from astrosplit.store.memory_file import write_memory
 
 
 def write_parts(placed: Placed, outcomes: Outcomes | None, rule: str, paths: list[Path]) -> Array:

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.progress import Advance
 from astrosplit.auditing.examination import Examination
 from astrosplit.auditing.leaks import list_leaks
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.auditing.totals import Grid, Totals
 from astrosplit.columns.dataset import Notes
-from astrosplit.formats.inputs import is_lazy
+from astrosplit.io.inputs import is_lazy
 from astrosplit.kernels.arrays import Array
-from astrosplit.memory.evidence import Evidence
-from astrosplit.memory.exclusions import exposure_of
-from astrosplit.memory.remembered import Memory, Recognition, Remembered
+from astrosplit.output.memory_file import MEMORY_NAME, write_memory
+from astrosplit.output.run import RowValues, Run
+from astrosplit.output.side_files import SideFiles, SideInput, WriteOptions
+from astrosplit.output.succession import Succession
 from astrosplit.partitioned.census import Census, groups_of, take_census
 from astrosplit.partitioned.classes import ClassPlan, plan_classes
 from astrosplit.partitioned.dependencies import MergedDependencies
@@ -34,14 +36,12 @@ from astrosplit.partitioned.plan import is_task
 from astrosplit.partitioned.remembering import write_parts
 from astrosplit.partitioned.shelf import Shelf
 from astrosplit.partitioned.side_writing import describe_units, unit_sides, whole_table, write_units
-from astrosplit.progress import Advance
+from astrosplit.releases.evidence import Evidence
+from astrosplit.releases.exclusions import exposure_of
+from astrosplit.releases.remembered import Memory, Recognition, Remembered
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import sides_of
 from astrosplit.rules.verdict import GroupCount, RuleCount
-from astrosplit.store.memory_file import MEMORY_NAME, write_memory
-from astrosplit.store.run import RowValues, Run
-from astrosplit.store.side_files import SideFiles, SideInput, WriteOptions
-from astrosplit.store.succession import Succession
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.errors import DataError
-from astrosplit.formats.in_memory import wrap_table
-from astrosplit.formats.table import RowTable
+from astrosplit._core.errors import DataError
+from astrosplit.io.in_memory import wrap_table
+from astrosplit.io.table import RowTable
 from astrosplit.kernels.arrays import Array
+from astrosplit.output.side_files import SideInput, WriteOptions, write_sides
 from astrosplit.partitioned.plan import Plan, fingerprint
 from astrosplit.rules.recipe import Recipe
-from astrosplit.store.side_files import SideInput, WriteOptions, write_sides
 
 
 def unit_sides(plan: Plan, sides: Path, unit: int) -> Array:

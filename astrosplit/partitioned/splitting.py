@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from astrosplit._core.errors import NeedsWholeError, counted
+from astrosplit.calibration.dependencies import Dependencies
 from astrosplit.columns.aliases import read_aliases
 from astrosplit.cross_validation import check_filled, describe_folds, folds_are_balanced
-from astrosplit.errors import NeedsWholeError, counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_tracks import NO_SPAN, joined_spans
-from astrosplit.memory.exclusions import purged_from_earlier
-from astrosplit.memory.gathering import memory_name
-from astrosplit.memory.remembered import Memory, Recognition
+from astrosplit.output.memory_file import Contents, read_contents, read_part
+from astrosplit.output.succession import Succession
 from astrosplit.partitioned.buffers import apply_buffer
 from astrosplit.partitioned.classes import ClassPlan, plan_classes
 from astrosplit.partitioned.crossing import Decider, count_groups, cross_rules
@@ -29,7 +29,9 @@ from astrosplit.partitioned.placing import Placed, place_groups
 from astrosplit.partitioned.run import Inputs, PartitionedRun
 from astrosplit.partitioned.survey import Survey, take_survey
 from astrosplit.partitioned.twins import check_twins
-from astrosplit.provenance.dependencies import Dependencies
+from astrosplit.releases.exclusions import purged_from_earlier
+from astrosplit.releases.gathering import memory_name
+from astrosplit.releases.remembered import Memory, Recognition
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.empty_sides import check_sides
@@ -39,8 +41,6 @@ from astrosplit.rules.sides import TEST, TRAIN
 from astrosplit.rules.source_checks import IDS_TRUSTED
 from astrosplit.rules.sources import Sources
 from astrosplit.splitting import note_unbuffered, warn_of_unrehearsed_transfer
-from astrosplit.store.memory_file import Contents, read_contents, read_part
-from astrosplit.store.succession import Succession
 
 
 def check_possible(recipe: Recipe, succession: Succession | None) -> None:

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError
+from astrosplit.calibration.dependencies import Dependencies
 from astrosplit.columns.dataset import Notes
 from astrosplit.columns.keys import read_keys, refuse_lookalikes
-from astrosplit.errors import AstrosplitError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.sky_sample import LOTS, draw_lots
 from astrosplit.kernels.sky_tracks import NO_SPAN, Span, joined_spans
 from astrosplit.partitioned.job import Job
-from astrosplit.provenance.dependencies import Dependencies
 from astrosplit.rules.categories import Holdout
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.source_checks import (

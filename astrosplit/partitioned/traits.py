@@ -14,9 +14,9 @@ from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text, concatenate, offsets_of, smallest_per_group
-from astrosplit.memory.remembered import inherited_from, least_key
 from astrosplit.partitioned.items import TODAY, Linking, rows_of
 from astrosplit.partitioned.shelf import Columns, length, stacked_columns, taken
+from astrosplit.releases.remembered import inherited_from, least_key
 from astrosplit.rules.sides import NEW
 from astrosplit.rules.source_keys import NO_CELL, cell_positions, sky_cells
 

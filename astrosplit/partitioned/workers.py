@@ -15,11 +15,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from astrosplit.errors import AstrosplitError, OutputError, RequestError
+from astrosplit._core.errors import AstrosplitError, OutputError, RequestError
+from astrosplit._core.progress import task
+from astrosplit._core.resources import streaming_memory
 from astrosplit.kernels.threads import in_parallel, thread_count
 from astrosplit.partitioned.shelf import Shelf
-from astrosplit.progress import task
-from astrosplit.resources import streaming_memory
 
 Result = TypeVar("Result")
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import counted, listing
 from astrosplit.auditing.examination import Examination
 from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS, SAME_SOURCE, Leaks
 from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Dependency
 from astrosplit.auditing.totals import Totals
 from astrosplit.columns.clock import show_date
 from astrosplit.columns.dataset import Notes
-from astrosplit.errors import counted, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.report.model import GridCell, Report, RuleSummary, Side
 from astrosplit.rules.recipe import Recipe

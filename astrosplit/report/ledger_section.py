@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import jinja2
 
-from astrosplit.ledger import History
+from astrosplit.report.history import History
 
 _START, _END = "<!--ledger-->", "<!--/ledger-->"
 _SECTION = """

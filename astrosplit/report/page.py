@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jinja2
 
+from astrosplit._core.errors import counted
 from astrosplit.auditing.leaks import KINDS
-from astrosplit.errors import counted
 from astrosplit.report import plots, wording
 from astrosplit.report.model import Report
 

@@ -11,9 +11,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from astrosplit._core.errors import counted, listing
 from astrosplit.auditing.leaks import ALWAYS_TOLD
 from astrosplit.auditing.statuses import UNIVERSAL
-from astrosplit.errors import counted, listing
 from astrosplit.report.wording import coverage_sentences, price
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from astrosplit import __version__
+from astrosplit._core.errors import counted, listing
 from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Remedy
 from astrosplit.columns.angles import show_angle
-from astrosplit.errors import counted, listing
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report

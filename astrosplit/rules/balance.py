@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from astrosplit._core.errors import listing
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.dataset import Notes
-from astrosplit.errors import listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.balancing import Tally, fill_folds, fill_shares, tally
 from astrosplit.kernels.groupwise import look_up, rows_by_side

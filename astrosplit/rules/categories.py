@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from astrosplit.arguments import as_values
+from astrosplit._core.arguments import as_values
+from astrosplit._core.errors import DataError, RequestError, counted, listing, suggestion
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import SEPARATOR, Keys, read_keys, typed_keys
 from astrosplit.columns.names import require_composite
-from astrosplit.errors import DataError, RequestError, counted, listing, suggestion
-from astrosplit.formats.sequences import to_column
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.sequences import to_column
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.groupwise import count_each, histogram
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text

@@ -10,15 +10,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from astrosplit._core.errors import RequestError
+from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
 from astrosplit.columns.angles import amount_text, split_amount
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
 from astrosplit.columns.observations import END, START
 from astrosplit.columns.time_names import parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, note_times, read_times
-from astrosplit.errors import RequestError
-from astrosplit.formats.table import Field, Table, is_instance
-from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
+from astrosplit.io.table import Field, Table, is_instance
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, Shares
 from astrosplit.rules.timeline import Timeline
 from astrosplit.rules.verdict import Verdict

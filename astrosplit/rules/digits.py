@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from astrosplit._core.errors import DataError, RequestError
 from astrosplit.columns.keys import Keys
-from astrosplit.errors import DataError, RequestError
-from astrosplit.formats.arrow import matching
+from astrosplit.io.arrow import matching
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import SIDES, Shares
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from astrosplit._core.errors import RequestError
 from astrosplit.columns.angles import split_amount
 from astrosplit.columns.clock import CLOCKS, days_in, parse_duration, scale_in
 from astrosplit.columns.dates import parse_dates
 from astrosplit.columns.times import Times
-from astrosplit.errors import RequestError
 from astrosplit.kernels.text import Text
 
 _NAMED_NUMBER = re.compile(rf"({'|'.join(CLOCKS)}) ?([+-]?[\d.]+(?:e[+-]?\d+)?)( [a-z]+)?", re.I)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from astrosplit.errors import DataError, Remedy, counted
+from astrosplit._core.errors import DataError, Remedy, counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
 from astrosplit.columns.clock import SECOND, show_date
-from astrosplit.errors import DataError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks, in_parallel
 

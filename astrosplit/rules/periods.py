@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from astrosplit._core.errors import ColumnError, RequestError, counted
 from astrosplit.columns.angles import amount_text
 from astrosplit.columns.clock import MJD_OF_1970, SECOND, parse_duration, show_date
 from astrosplit.columns.dataset import Dataset, Part, stacked
@@ -15,8 +16,7 @@ from astrosplit.columns.names import find_field, require_field
 from astrosplit.columns.observations import END, START
 from astrosplit.columns.time_names import night_field, parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, Times, note_times, read_nights, read_times
-from astrosplit.errors import ColumnError, RequestError, counted
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import look_up

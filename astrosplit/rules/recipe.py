@@ -8,18 +8,18 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from astrosplit.arguments import as_tuple, as_values
+from astrosplit._core.arguments import as_tuple, as_values
+from astrosplit._core.errors import Remedy, RequestError
+from astrosplit.calibration.dependencies import dependency_fields, report_fields
+from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.classes import MOST_CLASSES
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.times import TimeOptions
-from astrosplit.errors import Remedy, RequestError
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS
-from astrosplit.provenance.dependencies import dependency_fields, report_fields
-from astrosplit.provenance.inspection import TIME_SETTINGS, Inspection
 from astrosplit.rules.categories import Categories, Holdout
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.periods import Periods

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from astrosplit._core.errors import DataError
+from astrosplit.calibration.dependencies import Dependencies
+from astrosplit.calibration.usage import Usage
 from astrosplit.columns.keys import salt_prefix
-from astrosplit.errors import DataError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import merge_labelings
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
-from astrosplit.provenance.dependencies import Dependencies
-from astrosplit.provenance.usage import Usage
 from astrosplit.rules.grouping import Grouping
 from astrosplit.rules.sides import CODES, PURGED, TEST, TRAIN, VALIDATION
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit.errors import RequestError
+from astrosplit._core.errors import RequestError
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks, in_parallel
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astrosplit._core.errors import AstrosplitError, DataError, counted
 from astrosplit.columns.angles import show_angle
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import Keys, salt_prefix
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
-from astrosplit.errors import AstrosplitError, DataError, counted
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import codes_per_group, count_each, first_row_per_group
 from astrosplit.kernels.md5 import md5_positions

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from astrosplit._core.errors import counted, listing
 from astrosplit.columns.aliases import Aliases
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.keys import Keys
 from astrosplit.columns.motions import Years
 from astrosplit.columns.positions import Positions
-from astrosplit.errors import counted, listing
 from astrosplit.kernels.components import Labeling, merge_groups, relabeled
 from astrosplit.kernels.sky_tracks import Tracks, join_along_tracks, joined_spans
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from astrosplit.arguments import as_tuple, as_values
+from astrosplit._core.arguments import as_tuple, as_values
+from astrosplit._core.errors import MissingColumnError, RequestError
 from astrosplit.columns.aliases import Aliases, alias_source, read_aliases
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
 from astrosplit.columns.dataset import Dataset
@@ -27,8 +28,7 @@ from astrosplit.columns.motions import (
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns, Positions, read_positions
-from astrosplit.errors import MissingColumnError, RequestError
-from astrosplit.formats.table import Field, Table
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings, relabeled
 from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG

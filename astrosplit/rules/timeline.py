@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from astrosplit._core.errors import DataError, RequestError, listing
 from astrosplit.columns.clock import Clock
 from astrosplit.columns.dataset import stacked
 from astrosplit.columns.times import Times
-from astrosplit.errors import DataError, RequestError, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.rules.edges import edge_value, is_plain_number, span_value

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import astrosplit as asp
 from astrosplit.columns.key_text import key_text
-from astrosplit.formats.sequences import to_column
+from astrosplit.io.sequences import to_column
 from tests.oracles import canonical, labels, side
 
 
@@ -31,7 +31,7 @@ def texts(values):
         pa.chunked_array([[], [42]], pa.int32()).cast(pa.decimal128(15, 2)),
         pl.Series(["0042"], dtype=pl.Categorical),
     ],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_every_spelling_of_42_is_one_key(stored):
     assert texts(stored) == ["42"]

@@ -28,8 +28,8 @@ def test_one_file_in_windows_gives_the_same_bytes(kind, packed, tmp_path, split,
             gzip.compress(path.with_suffix("").read_bytes())
         )
     expected = split(path, "--id", "id")
-    monkeypatch.setattr("astrosplit.formats.text_table.BLOCK_BYTES", 200)
-    monkeypatch.setattr("astrosplit.formats.text_table._BLOCKS_AT_ONCE", 3)
+    monkeypatch.setattr("astrosplit.io.text_table.BLOCK_BYTES", 200)
+    monkeypatch.setattr("astrosplit.io.text_table._BLOCKS_AT_ONCE", 3)
     with partitions_of(20):
         found = split(path, "--id", "id")
     assert (found.out / "memory").is_dir()
@@ -45,7 +45,7 @@ def test_one_file_in_windows_gives_the_same_bytes(kind, packed, tmp_path, split,
 def test_a_quoted_line_break_at_the_edge_of_a_window(csv, monkeypatch):
     path = csv("id,note\n" + "".join(f'{i},"a\n{i},b\n"\n' for i in range(70)))
     expected = asp.split(path, asp.Sources("id"))
-    monkeypatch.setattr("astrosplit.formats.text_table.BLOCK_BYTES", 17)
+    monkeypatch.setattr("astrosplit.io.text_table.BLOCK_BYTES", 17)
     with partitions_of(6):
         found = asp.split(path, asp.Sources("id"))
     assert labels(found) == labels(expected)
@@ -72,7 +72,7 @@ def ids(tmp_path):
 
 def test_what_cannot_stream_runs_whole_if_it_fits_and_else_is_refused(ids, split, monkeypatch):
     flags = ids(400_000), "--id", "id", "--by-digits"
-    monkeypatch.setattr("astrosplit.resources._STREAMING_BYTES", 10**6)
+    monkeypatch.setattr("astrosplit._core.resources._STREAMING_BYTES", 10**6)
     assert split(*flags).report["rows"] == 400_000
     monkeypatch.setenv("ASTROSPLIT_MEMORY", "20MB")
     assert split(*flags).refused("--by-digits cannot be done in partitions", "ASTROSPLIT_MEMORY")
@@ -84,7 +84,7 @@ def test_what_cannot_stream_runs_whole_if_it_fits_and_else_is_refused(ids, split
 def test_memory_does_not_grow_with_the_rows(ids, tmp_path):
     script = """
 import re, sys, astrosplit as asp
-from astrosplit.formats import parquet
+from astrosplit.io import parquet
 from astrosplit.partitioned import plan
 plan.PARTITION_ROWS = parquet._MOST_GROUP_ROWS = 200_000
 asp.split(sys.argv[1], asp.Sources("id")).write(sys.argv[1] + ".out", html=False)

@@ -1,0 +1,311 @@
+"""The functions that users call."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from astrosplit._core.arguments import as_tuple
+from astrosplit._core.errors import AstrosplitWarning, RequestError
+from astrosplit.api.result import Split, as_labels
+from astrosplit.calibration.inspection import Inspection
+from astrosplit.columns.keys import read_keys
+from astrosplit.cross_validation import Folds, make_folds
+from astrosplit.engines import Means, means_for
+from astrosplit.io.inputs import expand, names_several
+from astrosplit.rules.cut import as_text, time_cut
+from astrosplit.rules.grouping import Grouping
+from astrosplit.rules.recipe import Recipe, Rule
+from astrosplit.rules.sides import SIDES, sides_of
+from astrosplit.rules.sources import Sources
+from astrosplit.running import Earlier, run_audit, run_split
+
+if TYPE_CHECKING:
+    from astrosplit.report.model import Report
+
+Names = str | Sequence[str]
+PathLike = str | os.PathLike[str]
+
+
+def split(
+    table: Any,
+    *rules: Rule,
+    test: Any = None,
+    validation: Any = None,
+    salt: str | int | None = None,
+    missing: Any = None,
+    balance: bool | None = None,
+    stratify: str | None = None,
+    bins: int | Sequence[float] | str | None = None,
+    buffer: Any = None,
+    folds: int | None = None,
+    purge: Names = (),
+    together: Names = (),
+    hdu: str | int | None = None,
+    per_file: bool | None = None,
+    recipe: PathLike | None = None,
+    previous: PathLike | None = None,
+    all_new: bool = False,
+    fresh_test: bool = False,
+    replace: bool = False,
+    scheduler: Any = None,
+    **report: Any,
+) -> Split:
+    """Give each row the side that all rules allow.
+
+    Parameters
+    ----------
+    table
+        A path or pattern, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured
+        array, a dict of arrays, or a list of these, which are split as one.
+    *rules
+        `Sources`, `Periods`, `Categories`, `Holdout` and `Cut`.
+    test, validation
+        Each rule's shares, taken exactly: 0.2 and 0 by default.
+    salt
+        Text that gives another draw.
+    missing
+        A value, or several, that means "unknown".
+    balance
+        Fill the shares in rows, in hash order. Sides then depend on the other rows.
+    stratify, bins
+        Balance within each class of a column; for a number, within so many bins or these edges.
+    buffer
+        Exclude rows this near to a row of a more held-out side.
+    folds
+        Also put the development rows in so many folds.
+    purge, together
+        Dependencies to stop sharing: by excluding development rows, or by linking their users.
+    hdu
+        The name or number of the table in a FITS file.
+    per_file
+        Whether each FITS file is one row. Images, spectra and light curves are by default.
+    recipe
+        The `recipe.toml` of an earlier split, to follow.
+    previous
+        The folder of an earlier release. Its recipe is followed, and its sources keep their sides.
+    all_new
+        Go on although none of the sources is known to `previous`.
+    fresh_test
+        Turn the old test into validation, and draw a new one from groups never seen before.
+    replace
+        Ignore the recipe and memory of `previous`, and take over only its ledger.
+    scheduler
+        Work in partitions on Dask: `"local"`, a scheduler's address, or a `Client`.
+    **report
+        What else the report examines. `shared`: columns or composites that are dependencies.
+        `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
+        names rows in them. `calibrations`: files of more keywords. `cover`: columns whose range
+        matters. `classes`: a column to count. `time`, `longitude`, `time_format`, `time_scale`.
+
+    Raises
+    ------
+    AstrosplitError
+        With the cause, the remedies and the offending rows.
+
+    Examples
+    --------
+    >>> split({"star": range(300, 1000)}, Sources(id="star"), test="52/256")
+    <Split of 700 rows: 547 train, 153 test>
+    """
+    given = Recipe(
+        rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
+        purge, together, hdu, per_file, Inspection.of(report),
+    )  # fmt: skip
+    earlier = Earlier(_path(recipe), _path(previous), all_new, fresh_test, replace)
+    run, succession = run_split(expand(table), given, earlier, Means(scheduler))
+    _warn(run.notes.warnings)
+    return Split(run, succession, names_several(table))
+
+
+def split_into(
+    out: Path, inputs: list[str], given: Recipe, earlier: Earlier, scheduler: Any, **options: Any
+) -> Report:
+    """Split and write. A second run into `out` continues the split that is there."""
+    from astrosplit.output.side_files import WriteOptions
+    from astrosplit.output.succession import predecessor
+    from astrosplit.output.writing import check_output, write_split
+
+    files, writing = expand(inputs), WriteOptions(replace=earlier.replace, **options)
+    check_output(out, files)
+    earlier = earlier._replace(previous=predecessor(out, earlier.previous))
+    with means_for(scheduler, out) as means:
+        run, succession = run_split(files, given, earlier, means, eager=True)
+        return write_split(run, succession, out, writing)
+
+
+def audit(
+    table: Any = None,
+    *,
+    split_column: str | None = None,
+    sides: Mapping[str, Any] | None = None,
+    train: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    id: Names = (),
+    radius: Any = None,
+    overlap: bool = False,
+    ra: str | None = None,
+    dec: str | None = None,
+    angle_unit: str | None = None,
+    frame: str | None = None,
+    aliases: Any = (),
+    epoch: Any = None,
+    motion: bool = True,
+    trust_id: bool = False,
+    future: bool = False,
+    missing: Any = None,
+    purge: Names = (),
+    hdu: str | int | None = None,
+    per_file: bool | None = None,
+    out: PathLike | None = None,
+    html: bool = True,
+    scheduler: Any = None,
+    **report: Any,
+) -> Report:
+    """Report on a split that anything made. `report.leaked` says whether it leaks.
+
+    Give `train` and `test`, or a `table` with its `split_column`. `sides` gives that column's
+    values for each side, as in `{"train": 0, "test": 1}`, unless they are the usual words. With
+    neither `id` nor `radius`, rows within an arcsecond are one source. `future` claims that the
+    test is later than all development. `out` is a folder to write. The rest is as in `split`.
+
+    Examples
+    --------
+    >>> report = audit(train={"star": [1, 2], "x": [5, 6]}, test={"star": [2], "x": [7]}, id="star")
+    >>> report.verdict
+    'Leak: 1 test row has the source of a development row.'
+    """
+    from astrosplit.auditing.commands import shortest_inputs
+    from astrosplit.auditing.external import DEFAULT_RADIUS, Audited
+    from astrosplit.auditing.remedies import Invocation
+    from astrosplit.output.side_files import WriteOptions
+    from astrosplit.output.writing import write_audit
+
+    given = {"train": train, "validation": validation, "test": test}
+    by_side = {side: expand(source) for side, source in given.items() if source is not None}
+    by_column = table is not None and split_column is not None and not by_side
+    if not (by_column or (table is None is split_column and {"train", "test"} <= set(by_side))):
+        raise RequestError(
+            "An audit takes either the sides, or one table and its column of sides.",
+            ("Give the sides", "--train FILE --test FILE"),
+            ("or a table", "FILE --split-column COLUMN"),
+        )
+    items = expand(table) if by_column else [item for own in by_side.values() for item in own]
+    inspection = Inspection.of(report)
+    nearby = Sources(
+        None,
+        DEFAULT_RADIUS,
+        ra=ra,
+        dec=dec,
+        angle_unit=angle_unit,
+        frame=frame,
+        epoch=epoch,
+        motion=motion,
+    )
+    rules: list[Rule] = []
+    if id or radius is not None or overlap or as_tuple(aliases):
+        rules.append(
+            dataclasses.replace(
+                nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id, aliases=aliases
+            )
+        )
+    if future:
+        rules.append(dataclasses.replace(time_cut(inspection), future=True))
+    recipe = Recipe(
+        tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
+    )
+    flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
+    flags += [("split_column", [split_column] if split_column else [])]
+    flags += [("side", [f"{s}={v}" for s, own in (sides or {}).items() for v in as_tuple(own)])]
+    inputs = shortest_inputs(items)
+    invocation = Invocation(inputs, str(out or "audit"), (), (inputs if by_column else [], flags))
+    of_inputs = [SIDES.index(side) for side, own in by_side.items() for _ in own]
+    with means_for(scheduler, _path(out)) as means:
+        run = run_audit(items, recipe, Audited(of_inputs, split_column, sides or {}, nearby), means)
+        made = run.report(run.examine(invocation))
+        if out is not None:
+            write_audit(run, made, Path(out).expanduser(), WriteOptions(html=html))
+    return made
+
+
+def assign(
+    ids: Any,
+    *,
+    test: Any = None,
+    validation: Any = None,
+    salt: str | int | None = None,
+    missing: Any = None,
+) -> Any:
+    """The side of each id, from its hash alone, as in a plain split by that id.
+
+    It makes none of a split's checks: a side may be empty, and no position vouches for the ids.
+
+    Examples
+    --------
+    >>> list(assign(["M 31", 5853498713190525696, None]))
+    ['train', 'test', 'excluded']
+    >>> assign(42)
+    'train'
+    """
+    if isinstance(ids, str | bytes) or not hasattr(ids, "__len__") or getattr(ids, "ndim", 1) == 0:
+        one = list(ids) if hasattr(ids, "__next__") else [ids]
+        labels = assign(one, test=test, validation=validation, salt=salt, missing=missing)
+        return labels if hasattr(ids, "__next__") else labels[0]
+    if isinstance(ids, set | frozenset | dict):
+        raise RequestError(f"A {type(ids).__name__} has no order.", "Give the ids as a list.")
+    recipe = Recipe((Sources("id"),), test, validation, salt, missing).completed()
+    if len(ids) == 0:
+        return as_labels(np.zeros(0, np.uint8))
+    data = recipe.read([{"id": ids}])
+    grouping = Grouping(read_keys(data, "id", recipe.salt, "id"), "source", str)
+    return as_labels(sides_of(grouping.place(recipe.shares.by_position)))
+
+
+def folds(
+    table: Any,
+    *rules: Rule,
+    k: int | None = None,
+    window: Any = None,
+    salt: str | int | None = None,
+    missing: Any = None,
+    balance: bool | None = None,
+    stratify: str | None = None,
+    bins: int | Sequence[float] | str | None = None,
+    buffer: Any = None,
+    hdu: str | int | None = None,
+) -> Folds:
+    """Folds for scikit-learn's `cv=`, or to loop over as (train, test) row numbers.
+
+    `Sources` and `Periods` give hashed folds, which stay put as the data grow. `Categories` leaves
+    one value out at a time. A `Cut` gives time windows that expand, or slide if `window` is a
+    length. Rows that a `Holdout`, or a `Cut` with `test_from`, names as test are in no fold.
+    `k` is 5 by default, or the number of categories. The other arguments are those of `split`.
+
+    Examples
+    --------
+    >>> table = {"star": list("aabbccdd")}
+    >>> [len(test) for train, test in folds(table, Sources(id="star"), k=2, balance=True)]
+    [4, 4]
+    """
+    recipe = Recipe(rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, hdu=hdu)
+    recipe = recipe.completed()
+    data = recipe.read(expand(table))
+    made = make_folds(data, recipe, as_text(window))
+    _warn(data.notes.warnings)
+    return made
+
+
+def _warn(messages: Sequence[str]) -> None:
+    for message in messages:
+        warnings.warn(message, AstrosplitWarning, stacklevel=3)
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()

@@ -1,0 +1,150 @@
+"""What `split` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from astrosplit._core.errors import counted
+from astrosplit.kernels.arrays import Array
+from astrosplit.output.run import RowValues, Run
+from astrosplit.rules.sides import (
+    CODES,
+    EXCLUDED,
+    NO_KEY,
+    SIDES,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    rows_on_sides,
+    sides_of,
+)
+
+if TYPE_CHECKING:
+    from astrosplit.output.succession import Succession
+    from astrosplit.report.model import Report
+
+
+def as_labels(sides: Array) -> Any:
+    import pandas as pd
+
+    return pd.Categorical.from_codes(sides.astype(np.int8), SIDES, validate=False)
+
+
+def _labels(values: RowValues) -> Any:
+    return as_labels(sides_of(values.outcomes))
+
+
+def _reasons(values: RowValues) -> Any:
+    import pandas as pd
+
+    codes = values.outcomes.astype(np.int8) - NO_KEY
+    return pd.Categorical.from_codes(np.maximum(codes, -1), CODES[NO_KEY:])
+
+
+class Split:
+    """The side of every row. Each attribute is worked out on first use.
+
+    The sides are of the type that came in. Parquet, CSV and JSON files give pandas frames, other
+    files astropy Tables, several inputs a list with one table for each, and whole files paths.
+    A Dask frame gives lazy Dask frames, and lazy series for the labels, reasons, groups and folds.
+    """
+
+    def __init__(self, run: Run, succession: Succession | None, several: bool) -> None:
+        self._run, self._succession, self._several = run, succession, several
+
+    @cached_property
+    def train(self) -> Any:
+        return self._take(TRAIN)
+
+    @cached_property
+    def validation(self) -> Any:
+        return self._take(VALIDATION)
+
+    @cached_property
+    def test(self) -> Any:
+        return self._take(TEST)
+
+    @cached_property
+    def excluded(self) -> Any:
+        return self._take(EXCLUDED)
+
+    @cached_property
+    def labels(self) -> Any:
+        """Each row's side, as a pandas Categorical. `np.asarray` gives the names."""
+        return self._run.per_row(_labels)
+
+    @cached_property
+    def reasons(self) -> Any:
+        """Why each row was excluded, as a pandas Categorical; NaN for the others."""
+        return self._run.per_row(_reasons)
+
+    @cached_property
+    def groups(self) -> Any:
+        """An integer for each row, equal within a source."""
+        return self._run.per_row(lambda values: values.groups().copy())
+
+    @cached_property
+    def folds(self) -> Any:
+        """With `folds=`, each development row's fold, and -1 for the others; else None."""
+        return self._run.recipe.folds and self._run.per_row(lambda values: np.array(values.folds))
+
+    @cached_property
+    def report(self) -> Report:
+        from astrosplit.auditing.commands import shortest_inputs
+        from astrosplit.auditing.remedies import Invocation
+
+        return self._run.report(self._run.examine(Invocation(shortest_inputs(self._run.items))))
+
+    def write(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        labels_only: bool = False,
+        aligned: str | Sequence[str] | None = None,
+        copy: bool = False,
+        html: bool = True,
+        replace: bool = False,
+        format: str | None = None,
+    ) -> Report:
+        """Write the sides, the assignments, the recipe and the report, and return the report.
+
+        Parameters
+        ----------
+        out
+            A new or empty folder, or one whose split this one continues.
+        labels_only
+            Leave out the sides' rows.
+        aligned
+            The other HDUs, tables or datasets to split with the table, row for row, or `"none"`.
+        copy
+            Copy whole files to their sides, instead of linking to them.
+        html
+            Write the report as a page too.
+        replace
+            Start anew in place of the split in `out`. Its ledger goes on.
+        format
+            Convert the sides to fits, votable, ecsv, ipac, hdf5, parquet or csv.
+        """
+        from astrosplit.output.side_files import WriteOptions
+        from astrosplit.output.succession import take_over
+        from astrosplit.output.writing import write_split
+
+        folder = Path(out).expanduser()
+        options = WriteOptions(labels_only, aligned, copy, html, replace, format)
+        run, succession = take_over(self._run, self._succession, folder, replace)
+        return write_split(run, succession, folder, options)
+
+    def __repr__(self) -> str:
+        counts = zip(SIDES, rows_on_sides(self._run.count_outcomes()), strict=True)
+        sides = ", ".join(f"{rows:,} {name}" for name, rows in counts if rows)
+        return f"<Split of {counted(self._run.rows, 'row')}: {sides}>"
+
+    def _take(self, side: int) -> Any:
+        tables = self._run.take(side)
+        return tables if self._several and not self._run.whole_files else tables[0]

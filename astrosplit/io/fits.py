@@ -1,0 +1,138 @@
+"""A table in a FITS file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from astrosplit._core.errors import MissingColumnError
+from astrosplit._core.progress import Advance
+from astrosplit.io.astropy_header import Header, described, parse_header
+from astrosplit.io.conversion import astropy_reading, typed_table
+from astrosplit.io.fits_columns import FitsColumn, describe_columns
+from astrosplit.io.fits_copy import append_split, read_rows, row_blocks
+from astrosplit.io.fits_header import CARD, Hdu, keyword_name, read_hdus
+from astrosplit.io.records import append_whole
+from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
+from astrosplit.io.table import Column, Window, even_windows
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import in_parallel
+
+
+def fits_tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
+    """The file's tables, or only the one that is `wanted` by name or number."""
+    with file.plain_path.open("rb") as stream:
+        hdus = read_hdus(stream, file.path)
+    tables = [hdu for hdu in hdus if hdu.is_table]
+    if not tables:
+        raise MissingColumnError(
+            f"{file.path} holds no table.", ("Make each file one row", "--per-file")
+        )
+    chosen = chosen_tables(file, [(hdu.names, hdu) for hdu in tables], wanted)
+    return [FitsTable(file, hdus, hdu) for hdu in chosen]
+
+
+class FitsTable(ReloadedTable):
+    format = "fits"
+
+    def __init__(self, file: StoredFile, hdus: list[Hdu], hdu: Hdu) -> None:
+        super().__init__(file, ".fits")
+        self.hdus, self.hdu, self.rows = hdus, hdu, hdu.rows
+        self.columns = self._columns_of(hdu)
+        self.fields = described([column.field for column in self.columns], self._astropy_header())
+
+    def keyword(self, name: str) -> Any:
+        name = keyword_name(name)
+        return self.hdu.header.get(name, self.hdus[0].header.get(name))
+
+    @property
+    def keywords(self) -> set[str]:
+        return {*self.hdu.header.keywords, *self.hdus[0].header.keywords}
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        wanted = [(c, self._allocate(c)) for c in self.columns if c.field.name in names]
+
+        def read_block(block: slice) -> None:
+            rows = read_rows(self.file, self.hdu, block, self.first_row)
+            for column, cells in wanted:
+                cells[block] = column.cells(rows)
+            advance(rows.size)
+
+        in_parallel(read_block, row_blocks(self.hdu, self.rows) if wanted else [])
+        return {column.field.name: column.decode(cells) for column, cells in wanted}
+
+    def windows(self, most_rows: int) -> list[Window]:
+        return even_windows(self.rows, most_rows)
+
+    def is_scalar(self, name: str) -> bool:
+        return all(column.stored for column in self.columns if column.field.name == name)
+
+    def companions(self) -> list[Companion]:
+        return [
+            Companion("HDU", hdu.names, _length(hdu), None if hdu.header.get("ZIMAGE") else hdu)
+            for hdu in self.hdus
+            if hdu is not self.hdu and hdu.data_bytes
+        ]
+
+    def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        for path in paths.values():
+            path.touch()
+        for hdu in self.hdus:
+            if hdu is self.hdu:
+                append_split(self.file, hdu, self.columns, sides, paths, advance)
+            elif hdu in self.aligned:
+                append_split(self.file, hdu, self._columns_of(hdu), sides, paths, lambda rows: None)
+            else:
+                append_whole(self.file, hdu.start, hdu.end, paths)
+        append_whole(self.file, self.hdus[-1].end, self.file.size, paths)  # special records
+
+    def take(self, mask: Array) -> Any:
+        if self.hdu.is_ascii and any(own.form[0] == "I" and own.null for own in self.columns):
+            # astropy cannot load an ASCII table whose integers have a TNULL.
+            columns = self.read([own.field.name for own in self.columns], lambda size: None)
+            return typed_table(self, columns, ".")[mask]
+        return super().take(mask)
+
+    def load(self, path: Path) -> Any:
+        table = astropy_reading(path, format="fits", hdu=self.hdu.index)
+        for field in self.fields:
+            if field.ucd and field.name in table.columns:
+                table[field.name].info.meta = {
+                    **(table[field.name].info.meta or {}),
+                    "ucd": field.ucd,
+                }
+        return table
+
+    def _astropy_header(self) -> Header | None:
+        """astropy keeps it in comments, where a backslash continues a line."""
+        raw = self.hdu.header.raw
+        start, stop = (
+            raw.find(b"--%s-ASTROPY-SERIALIZED-COLUMNS--" % w) for w in (b"BEGIN", b"END")
+        )
+        if not 0 < start < stop:
+            return None
+        cards = [
+            raw[at : at + 71].decode(errors="replace") for at in range(start + CARD, stop, CARD)
+        ]
+        text = "".join(card[:70] if card[70:] == "\\" else card.rstrip() + "\n" for card in cards)
+        return parse_header(text.split("\n"), self.file.path)
+
+    def _columns_of(self, hdu: Hdu) -> list[FitsColumn]:
+        try:
+            return describe_columns(hdu) if hdu.is_table else []
+        except ValueError as error:
+            raise self.file.damaged(f"in the header of HDU {hdu.index}, {error}") from error
+
+    def _allocate(self, column: FitsColumn) -> Array:
+        if column.stored is None:
+            raise self.not_scalar(column.field.name, f"its TFORM is {column.form}")
+        return np.empty(self.rows, np.dtype(column.stored).newbyteorder("="))
+
+
+def _length(hdu: Hdu) -> int:
+    """The slowest axis, also of a tile-compressed image."""
+    header = hdu.header
+    return header.get(f"ZNAXIS{header.get('ZNAXIS')}", 0) if header.get("ZIMAGE") else hdu.rows

@@ -1,0 +1,214 @@
+"""A table in an HDF5 file: a dataset of records, or a group of equally long datasets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from astrosplit._core.errors import AstrosplitError, FileError
+from astrosplit._core.progress import Advance
+from astrosplit.io.astropy_header import described, parse_header
+from astrosplit.io.conversion import astropy_reading
+from astrosplit.io.sequences import to_column
+from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
+from astrosplit.io.table import BLOCK_BYTES, Column, Field, Window, even_windows
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import blocks
+
+_HEADER = ".__table_column_meta__"  # after the name of a table that astropy wrote
+_STORAGE = ("compression", "compression_opts", "shuffle", "fletcher32")
+
+
+def hdf5_tables(file: StoredFile, wanted: str | None) -> list[Hdf5Table]:
+    with _opened(file) as root:
+        datasets: dict[str, Any] = {}
+        root.visititems(lambda name, node: _note(file, datasets, name, node))
+        lengths = {name: len(own) for name, own in datasets.items()}
+        tables = {n: [n] for n, own in datasets.items() if own.dtype.names and own.ndim == 1}
+        groups: dict[str, list[str]] = {}
+        for name in (name for name in datasets if name not in tables):
+            groups.setdefault(name.rpartition("/")[0] or "/", []).append(name)
+        for group, names in groups.items():
+            usual = Counter(lengths[name] for name in names if datasets[name].ndim == 1)
+            for rows, _ in usual.most_common(1):
+                tables[group] = [name for name in names if lengths[name] == rows]
+        chosen = chosen_tables(file, [((name, f"/{name}"), name) for name in tables], wanted)
+        return [Hdf5Table(file, root, name, tables[name], lengths) for name in chosen]
+
+
+def _note(file: StoredFile, datasets: dict[str, Any], name: str, node: Any) -> None:
+    if "pandas_type" in node.attrs:
+        raise FileError(
+            f"{file.path} is in pandas' own HDF5 layout, which holds no plain columns.",
+            "Load it with pandas.read_hdf and give the frame to asp.split, or save it as Parquet.",
+        )
+    if isinstance(node, h5py.Dataset) and node.shape and not name.endswith(_HEADER):
+        datasets[name] = node
+
+
+class Hdf5Table(ReloadedTable):
+    format = "hdf5"
+
+    def __init__(
+        self, file: StoredFile, root: Any, path: str, members: list[str], lengths: dict[str, int]
+    ) -> None:
+        super().__init__(file, ".h5")
+        self.path, self.members, self.lengths = path, members, lengths
+        self.rows, self.of_records = lengths[members[0]], members == [path]
+        self.meta = {name: _plain(value) for name, value in root[path].attrs.items()}
+        if self.of_records:
+            self._types = {name: root[path].dtype[name] for name in root[path].dtype.names}
+            fields = list(map(Field, self._types))
+        else:
+            columns = {name.rpartition("/")[2]: root[name] for name in members}
+            self._types = {n: np.dtype((own.dtype, own.shape[1:])) for n, own in columns.items()}
+            fields = [Field(name, _unit(own.attrs)) for name, own in columns.items()]
+        header = None
+        if f"{path}{_HEADER}" in root:
+            header = parse_header(
+                [line.decode() for line in root[f"{path}{_HEADER}"][:]], file.path
+            )
+            self.meta = header["meta"] | self.meta
+        self.fields = described(fields, header)
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        for name in (name for name in names if not self.is_scalar(name)):
+            raise self.not_scalar(name, f"its type is {self._types[name]}")
+        with _opened(self.file) as root:
+            node = root[self.path]
+            rows = slice(self.first_row, self.first_row + self.rows)
+            if self.of_records and names:
+                node, rows = node.fields(list(names))[rows], slice(None)
+            columns = {name: to_column(node[name][rows]) for name in names}
+        advance(self.file.size)
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def windows(self, most_rows: int) -> list[Window]:
+        return even_windows(self.rows, most_rows)
+
+    def is_scalar(self, name: str) -> bool:
+        kind = self._types.get(name, np.dtype(float))
+        return kind.kind in "biufS" or h5py.check_string_dtype(kind) is not None
+
+    def companions(self) -> list[Companion]:
+        others = {name: rows for name, rows in self.lengths.items() if name not in self.members}
+        return [Companion("dataset", (n, f"/{n}"), rows, n) for n, rows in others.items() if rows]
+
+    def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        with _opened(self.file) as root, ExitStack() as stack:
+            # Through Python's files, a full disk is an OSError, and not a crash in the library.
+            streams = {side: stack.enter_context(path.open("w+b")) for side, path in paths.items()}
+            files = {side: stack.enter_context(h5py.File(s, "w")) for side, s in streams.items()}
+            self._copy_group(root, files, sides, {root["/"]: "/"})
+        advance(self.rows)
+
+    def load(self, path: Path) -> Any:
+        if self.of_records:
+            return astropy_reading(path, format="hdf5", path=self.path)
+        from astropy.table import Table
+
+        with h5py.File(path) as root:
+            columns = {field.name: root[self.path][field.name] for field in self.fields}
+            is_text = {n: h5py.check_string_dtype(own.dtype) for n, own in columns.items()}
+            arrays = {
+                n: own.asstr()[:].astype(str) if is_text[n] else own[:]
+                for n, own in columns.items()
+            }
+        units = {field.name: field.unit for field in self.fields if field.unit}
+        return Table(arrays, units=units, meta=dict(self.meta))
+
+    def _copy_group(
+        self, group: Any, targets: Mapping[int, Any], sides: Array, copied: dict[Any, str]
+    ) -> None:
+        """`copied` has the first name of each node: a second name must not copy it whole."""
+        split = [group.file[name] for name in [*self.members, *self.aligned]]
+        self._copy_attributes(group, list(targets.values()))
+        for name in group:
+            link = group.get(name, getlink=True)
+            if isinstance(link, h5py.ExternalLink):
+                raise FileError(
+                    f"{name!r} in {self.name} is a link to {link.filename}, which cannot be split "
+                    "with it, and would reach every side whole.",
+                    "Copy its data into this file,",
+                    ("or write only the sides of the rows", "--labels-only"),
+                )
+            node = group[name] if isinstance(link, h5py.HardLink) else None
+            if node is None or node in copied:
+                for target in targets.values():
+                    target[name] = link if node is None else target.file[copied[node]]
+                continue
+            copied[node] = node.name
+            if node in split:
+                self._split_dataset(node, name, targets, sides)
+            elif isinstance(node, h5py.Group):
+                made = {side: target.create_group(name) for side, target in targets.items()}
+                self._copy_group(node, made, sides, copied)
+            else:
+                for target in targets.values():
+                    group.copy(name, target)
+
+    def _split_dataset(
+        self, dataset: Any, name: str, targets: Mapping[int, Any], sides: Array
+    ) -> None:
+        made, filled = {}, dict.fromkeys(targets, 0)
+        for side, target in targets.items():
+            shape = (int(np.count_nonzero(sides == side)), *dataset.shape[1:])
+            storage = {}
+            if dataset.chunks and all(shape):
+                storage = {option: getattr(dataset, option) for option in _STORAGE}
+                storage["chunks"] = tuple(map(min, dataset.chunks, shape))
+            made[side] = target.create_dataset(name, shape, dataset.dtype, **storage)
+        self._copy_attributes(dataset, list(made.values()))
+        chunk = dataset.chunks[0] if dataset.chunks else 1
+        row_bytes = max(1, dataset.nbytes // max(1, self.rows))
+        for block in blocks(self.rows, max(1, 4 * BLOCK_BYTES // row_bytes // chunk) * chunk):
+            rows = dataset[block]
+            for side, target in made.items():
+                own = rows.take(np.flatnonzero(sides[block] == side), axis=0)
+                if len(own):
+                    target.write_direct(own, dest_sel=np.s_[filled[side] : filled[side] + len(own)])
+                filled[side] += len(own)
+        for side, target in made.items():
+            if "NROWS" in target.attrs:  # PyTables
+                target.attrs.modify("NROWS", filled[side])
+
+    def _copy_attributes(self, node: Any, targets: list[Any]) -> None:
+        for name in node.attrs:
+            kind = node.attrs.get_id(name)
+            if kind.get_type().detect_class(h5py.h5t.REFERENCE):
+                raise FileError(
+                    f"The attribute {name} of {node.name} in {self.name} points into that file, "
+                    "and would point nowhere in a side.",
+                    ("Write the rows in another format", "--format parquet"),
+                    ("or only their sides", "--labels-only"),
+                )
+            for target in targets:
+                target.attrs.create(name, node.attrs[name], dtype=kind.dtype)
+
+
+def _unit(attributes: Any) -> str:
+    return str(_plain(attributes.get("unit", attributes.get("units", ""))))
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+@contextmanager
+def _opened(file: StoredFile) -> Iterator[Any]:
+    try:
+        with h5py.File(file.plain_path, "r", locking=False) as root:
+            yield root
+    except AstrosplitError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise file.damaged(" ".join(str(error).split())[:200]) from error

@@ -1,0 +1,239 @@
+"""Tables that are already in memory. Their libraries are recognised without being imported."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from astrosplit._core.errors import ColumnError, OutputError, RequestError
+from astrosplit._core.progress import Advance
+from astrosplit.io.arrow import arrow_array, arrow_fields, flattened, to_arrow
+from astrosplit.io.conversion import from_arrow_table
+from astrosplit.io.inputs import is_lazy
+from astrosplit.io.sequences import to_column
+from astrosplit.io.table import Column, Field, RowTable, is_instance
+from astrosplit.kernels.arrays import Array
+
+
+def wrap_table(table: Any) -> InMemory:
+    if is_instance(table, "astropy.table", "Table"):
+        return _AstropyTable(table)
+    if is_instance(table, "pandas", "DataFrame"):
+        return _PandasFrame(table)
+    if is_instance(table, "polars", "DataFrame"):
+        return _PolarsFrame(table)
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return _ArrowTable(table)
+    if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
+        return _StructuredArray(table)
+    if isinstance(table, Mapping):
+        return _ArrayDict(table)
+    if is_lazy(table):
+        raise RequestError(
+            "This needs all rows in one process: only split and audit take a Dask frame.",
+            "Compute the columns that it needs, or those of one patch of sky.",
+        )
+    raise RequestError(
+        f"A {type(table).__name__} is not a table.",
+        "Give a path, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured array "
+        "or a dict of arrays.",
+    )
+
+
+class InMemory(RowTable):
+    """Its sides are written as Parquet, which holds every type exactly."""
+
+    name = "the table"
+    format, suffix = "parquet", ".parquet"
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+        self.rows = len(table)
+        self.fields = self.describe()
+
+    @abstractmethod
+    def describe(self) -> list[Field]: ...
+
+    def cells(self, name: str) -> Any:
+        return self.table[name]
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.table({f.name: arrow_array(rows[f.name]) for f in self.fields})
+
+    def as_astropy(self) -> Any:
+        return from_arrow_table(self.as_arrow(self.table), self)
+
+    def save(self, rows: Any, path: Path) -> None:
+        import pyarrow.parquet as pq
+
+        pq.write_table(self.as_arrow(rows), path)
+
+    def take(self, mask: Array) -> Any:
+        return self.table[mask]
+
+    def is_scalar(self, name: str) -> bool:
+        own = any(field.name == name for field in self.fields)
+        return not own or to_column(self.cells(name)[:10]) is not None
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        columns = {}
+        for name in names:
+            if (column := to_column(self.cells(name))) is None:
+                raise self.not_scalar(name, f"it is a {type(self.cells(name)).__name__}")
+            columns[name] = column
+        return columns
+
+    def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        for side, path in paths.items():
+            try:
+                self.save(self.take(sides == side), path)
+            except (TypeError, ValueError, NotImplementedError, OverflowError) as error:
+                raise OutputError(
+                    f"The table cannot be written as Parquet: {error}.",
+                    "Give each column one type, or write with labels_only=True and save "
+                    "result.train and result.test yourself.",
+                ) from error
+        advance(self.rows)
+
+
+class _AstropyTable(InMemory):
+    def describe(self) -> list[Field]:
+        self.meta = self.table.meta
+        return [
+            field
+            for name, column in self.table.columns.items()
+            for field in _fields_of(name, column, (column.info.meta or {}).get("ucd") or "")
+        ]
+
+    def cells(self, name: str) -> Any:
+        return _cells_of(self.table, name, self.table.columns)
+
+    def as_astropy(self) -> Any:
+        return self.table
+
+    def save(self, rows: Any, path: Path) -> None:
+        rows.write(path, format="parquet")
+
+
+class _PandasFrame(InMemory):
+    def describe(self) -> list[Field]:
+        levels = [n for n in self.table.index.names if n is not None and n not in self.table]
+        self._labels = {str(label): label for label in [*self.table.columns, *levels]}
+        return [Field(str(label)) for label in [*self.table.columns, *levels]]
+
+    def cells(self, name: str) -> Any:
+        label = self._labels[name]
+        return (
+            self.table[label] if label in self.table else self.table.index.get_level_values(label)
+        )
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.Table.from_pandas(rows)
+
+
+class _PolarsFrame(InMemory):
+    def describe(self) -> list[Field]:
+        return [Field(name) for name in self.table.columns]
+
+    def take(self, mask: Array) -> Any:
+        return self.table.filter(mask)
+
+    def as_arrow(self, rows: Any) -> Any:
+        return rows.to_arrow()
+
+
+class _ArrowTable(InMemory):
+    def describe(self) -> list[Field]:
+        self._flat = flattened(pa.table(self.table))
+        return arrow_fields(self.table.schema)
+
+    def cells(self, name: str) -> Any:
+        return self._flat[name]
+
+    def take(self, mask: Array) -> Any:
+        return self.table.filter(to_arrow(mask))
+
+    def as_arrow(self, rows: Any) -> Any:
+        return pa.table(rows)
+
+
+class _StructuredArray(InMemory):
+    def describe(self) -> list[Field]:
+        described = getattr(self.table, "columns", None)  # a FITS_rec knows its units
+        names = self.table.dtype.names
+        return [Field(name, (described[name].unit or "") if described else "") for name in names]
+
+
+class _ArrayDict(InMemory):
+    def __init__(self, table: Mapping[Any, Any]) -> None:
+        super().__init__(table)
+        lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in table.items()}
+        if len(set(lengths.values())) != 1 or None in lengths.values():
+            raise ColumnError(
+                f"The dict's columns do not have one length: {lengths}.",
+                "Give every column one value a row.",
+            )
+        self.rows = len(next(iter(table.values())))
+
+    def describe(self) -> list[Field]:
+        self._labels = {str(label): label for label in self.table}
+        return [f for name, values in self.table.items() for f in _fields_of(str(name), values)]
+
+    def cells(self, name: str) -> Any:
+        if name in self._labels:
+            return self.table[self._labels[name]]
+        return _cells_of(self.table, name, self._labels)
+
+    def take(self, mask: Array) -> Any:
+        return {name: _select(values, mask) for name, values in self.table.items()}
+
+    def as_arrow(self, rows: Any) -> Any:
+        side = _ArrayDict(rows)
+        arrays = [arrow_array(side.cells(field.name)) for field in self.fields]
+        fields = [
+            pa.field(field.name, array.type, metadata={"unit": field.unit} if field.unit else None)
+            for field, array in zip(self.fields, arrays, strict=True)
+        ]
+        return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _fields_of(name: str, values: Any, ucd: str = "") -> list[Field]:
+    """A SkyCoord gives its ICRS position and any motion, named as astropy saves them."""
+    if not is_instance(values, "astropy.coordinates", "SkyCoord"):
+        return [Field(name, _unit_of(values), ucd)]
+    time = getattr(values, "obstime", None)
+    epoch = float(time.jyear) if time is not None and time.isscalar else None
+    fields = [Field(f"{name}.{x}", "deg", f"pos.eq.{x}", "icrs", epoch) for x in ("ra", "dec")]
+    if "s" in values.data.differentials:
+        fields += [Field(f"{name}.{axis}", "mas/yr") for axis in ("pm_ra_cosdec", "pm_dec")]
+    return fields + [Field(f"{name}.obstime", _unit_of(time))] * (time is not None and not epoch)
+
+
+def _cells_of(table: Any, name: str, own: Container[str]) -> Any:
+    if name in own:
+        return table[name]
+    column, _, part = name.rpartition(".")
+    if part == "obstime":
+        return table[column].obstime
+    sky = table[column].icrs.frame
+    sky.set_representation_cls("spherical", "sphericalcoslat")
+    return getattr(sky, part).to("mas/yr" if part.startswith("pm") else "deg")
+
+
+def _unit_of(values: Any) -> str:
+    if is_instance(values, "astropy.time", "Time"):
+        return f"MJD {values.scale}"
+    return str(getattr(values, "unit", None) or "") if isinstance(values, np.ndarray) else ""
+
+
+def _select(values: Any, mask: Array) -> Any:
+    if isinstance(values, list | tuple | range):
+        return [value for value, kept in zip(values, mask, strict=True) if kept]
+    if isinstance(values, pa.Array | pa.ChunkedArray) or is_instance(values, "polars", "Series"):
+        return values.filter(mask)
+    return values[mask]

@@ -1,0 +1,138 @@
+"""A Parquet file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from astrosplit._core.progress import Advance
+from astrosplit.io.arrow import arrow_fields, leaves, read_arrow, to_arrow
+from astrosplit.io.conversion import from_arrow_table
+from astrosplit.io.partitions import folder_keys, hats_root, read_properties
+from astrosplit.io.stored import ReloadedTable, StoredFile
+from astrosplit.io.table import BLOCK_BYTES, Column, Window, joined_windows
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import in_parallel
+
+_MOST_GROUP_ROWS = 2**20
+_GROUP_BYTES = 16 * BLOCK_BYTES
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
+
+
+class ParquetTable(ReloadedTable):
+    format = "parquet"
+
+    def __init__(self, file: StoredFile) -> None:
+        super().__init__(file, ".parquet")
+        with self._reading(), pq.ParquetFile(file.plain_path) as source:
+            self.metadata, self.schema = source.metadata, source.schema_arrow
+        self.rows = self.metadata.num_rows
+        self.fields = arrow_fields(self.schema, file.path)
+        self._groups = range(self.metadata.num_row_groups)
+        if root := hats_root(file.path):
+            properties = read_properties(root)
+            main = {properties.get(f"hats_col_{x}"): f"pos.eq.{x};meta.main" for x in ("ra", "dec")}
+            self.fields = [
+                field._replace(ucd=main.get(field.name, field.ucd)) for field in self.fields
+            ]
+        else:
+            self.meta = {key.upper(): value for key, value in folder_keys(file.path).items()}
+        self._nested = {f.name for f in leaves(self.schema) if pa.types.is_nested(f.type)}
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        with self._reading(), self._open() as source:
+            table = source.read_row_groups(
+                self._groups, list(names), use_threads=self.size > BLOCK_BYTES
+            )
+        if names and len(table) != self.rows:
+            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {len(table):,}")
+        advance(self.file.size)
+        return read_arrow(self, table, names)
+
+    def windows(self, most_rows: int) -> list[Window]:
+        groups = (Window(0, self.metadata.row_group(i).num_rows, i, i + 1) for i in self._groups)
+        return joined_windows(groups, most_rows)
+
+    def restrict(self, window: Window) -> None:
+        super().restrict(window)
+        self._groups = range(window.start, window.stop)
+
+    def is_scalar(self, name: str) -> bool:
+        return name not in self._nested
+
+    def as_astropy(self) -> Any:
+        with self._reading(), self._open() as source:
+            return from_arrow_table(source.read(), self)
+
+    def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        with ExitStack() as stack:
+            with self._reading():
+                options = self._writer_options()
+            writers = {
+                side: stack.enter_context(pq.ParquetWriter(path, self.schema, **options))
+                for side, path in paths.items()
+            }
+            batches = self._batches()
+            batch, start = next(batches, None), 0
+
+            def write_or_read_on(side: int | None) -> Any:
+                if side is None:
+                    return next(batches, None)
+                assert batch is not None
+                own = batch.filter(to_arrow(sides[start : start + len(batch)] == side))
+                return writers[side].write_batch(own) if len(own) else None
+
+            while batch is not None:
+                following = in_parallel(
+                    write_or_read_on, [*writers, None], worthwhile=self.size > BLOCK_BYTES
+                )[-1]
+                advance(len(batch))
+                batch, start = following, start + len(batch)
+        if start != self.rows:
+            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {start:,}")
+
+    def load(self, path: Path) -> Any:
+        import pandas as pd
+
+        # Nullable types keep 64-bit ids exact beside a null.
+        return pd.read_parquet(path, dtype_backend="numpy_nullable")
+
+    def _open(self) -> Any:
+        return pq.ParquetFile(self.file.plain_path, metadata=self.metadata, pre_buffer=False)
+
+    def _batches(self) -> Iterator[Any]:
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        row_bytes = max(1, sum(group.total_byte_size for group in groups) // max(1, self.rows))
+        size = max(1, min(_MOST_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+        with self._reading(), self._open() as source:
+            yield from source.iter_batches(size, use_threads=False)
+
+    def _writer_options(self) -> dict[str, Any]:
+        """The input's codecs, and dictionaries only where they paid there: they are slow."""
+        if not self.metadata.num_row_groups:
+            return {}
+        group = self.metadata.row_group(0)
+        chunks = [group.column(i) for i in range(group.num_columns)]
+        return {
+            "compression": {
+                c.path_in_schema: _CODECS.get(c.compression, c.compression) for c in chunks
+            },
+            "use_dictionary": [
+                c.path_in_schema
+                for c in chunks
+                if c.has_dictionary_page and c.total_uncompressed_size < 3 * c.num_values
+            ],
+            "use_deprecated_int96_timestamps": any(c.physical_type == "INT96" for c in chunks),
+        }
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise self.file.damaged(str(error).strip().rstrip(".")) from error

@@ -1,0 +1,92 @@
+"""Writes assignments.parquet, with a row for each input row, and an audit's leaks.parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from astrosplit.io.arrow import to_arrow
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks
+from astrosplit.output.run import Run
+from astrosplit.rules.sides import CODES, NO_KEY, SIDES, sides_of
+
+ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
+_FORMAT = {"astrosplit.format": "1"}
+_GROUP_ROWS = 2**20
+
+
+def write_assignments(run: Run, path: Path) -> None:
+    names, starts = run.files()
+    files = _text(names)
+
+    def batches() -> Iterator[Any]:
+        first = 0
+        for outcomes, numbered, folds in run.row_values():
+            groups = numbered()
+            for block in blocks(len(outcomes), _GROUP_ROWS):
+                lengths = np.diff(starts.clip(first + block.start, first + block.stop))
+                rows = np.arange(first + block.start, first + block.stop)
+                own = outcomes[block].view(np.int8)
+                columns = {
+                    "file": _named(
+                        np.repeat(np.arange(len(names), dtype=np.int32), lengths), files
+                    ),
+                    "row": to_arrow(rows - np.repeat(starts[:-1], lengths)),
+                    "split": _named(sides_of(outcomes[block]).view(np.int8), _text(SIDES)),
+                    "reason": _named(own, _text(CODES), own < NO_KEY),
+                    "group": to_arrow(groups[block]),
+                }
+                if folds is not None:
+                    columns["fold"] = to_arrow(folds[block], folds[block] < 0)
+                yield pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+            first += len(outcomes)
+
+    _write(
+        batches(),
+        path,
+        use_dictionary=["file", "split", "reason", "fold"],
+        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        compression="none",
+        write_statistics=False,
+        write_batch_size=16_384,
+    )
+
+
+def write_leaks(run: Run, path: Path) -> None:
+    """One row for each offending test row and kind of leak."""
+    (names, starts), offending = run.files(), run.offending or {}
+
+    def batches() -> Iterator[Any]:
+        for kind, found in enumerate(offending.values()):
+            for rows in [found[block] for block in blocks(len(found), _GROUP_ROWS)] or [found]:
+                file = np.searchsorted(starts, rows, side="right") - 1
+                kinds = _named(np.full(len(rows), kind), _text(offending))
+                columns = [_named(file, _text(names)), to_arrow(rows - starts[file]), kinds]
+                yield pa.RecordBatch.from_arrays(columns, ["file", "row", "kind"])
+
+    _write(batches(), path)
+
+
+def _write(batches: Iterator[Any], path: Path, **options: Any) -> None:
+    first = next(batches)
+    # Without the Arrow schema, readers see plain strings, not categories with unused levels.
+    with pq.ParquetWriter(path, first.schema, store_schema=False, **options) as writer:
+        writer.add_key_value_metadata(_FORMAT)
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+
+
+def _text(names: Iterable[str]) -> Any:
+    return to_arrow(Text.of(name.encode(errors="replace") for name in names))
+
+
+def _named(codes: Array, names: Any, null: Array | None = None) -> Any:
+    return pa.DictionaryArray.from_arrays(to_arrow(codes, null), names, safe=False)

@@ -1,0 +1,44 @@
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.oracles import side
+
+
+@pytest.fixture
+def table():
+    rows = 500
+    ids = [None if i % 50 == 0 else 2**62 + i // 3 for i in range(rows)]
+    columns = {
+        "id": pa.array(ids),
+        "band": pa.array(["g", "r"] * (rows // 2)).dictionary_encode(),
+        "nested": [{"flux": [1.0] * (i % 3), "note": None} for i in range(rows)],
+        "when": pa.array(np.arange(rows), pa.timestamp("ns", "UTC")),
+        "small": np.arange(rows, dtype="f4"),
+    }
+    return pa.table(columns, metadata={"origin": "simulated"})
+
+
+@pytest.mark.parametrize("codec", ["zstd", "none", "lz4", "snappy"])
+def test_rows_types_metadata_and_codec_survive(table, tmp_path, split, codec):
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=70, compression=codec)
+    source = pq.ParquetFile(tmp_path / "in.parquet")
+    with mock.patch("astrosplit.io.parquet._MOST_GROUP_ROWS", 111):
+        run = split(tmp_path / "in.parquet", "--id", "id")
+    sides = np.array(["excluded" if i is None else side(str(i)) for i in table["id"].to_pylist()])
+    for name in set(sides):
+        written = pq.ParquetFile(run.out / f"{name}.parquet")
+        assert written.read().to_pylist() == source.read().filter(sides == name).to_pylist()
+        assert written.schema_arrow.equals(source.schema_arrow, check_metadata=True)
+        codecs = [f.metadata.row_group(0).column(0).compression for f in (written, source)]
+        assert codecs[0] == codecs[1]
+
+
+def test_a_truncated_file_and_a_nested_id_are_refused(table, tmp_path, split, csv):
+    pq.write_table(table, tmp_path / "in.parquet")
+    assert split(tmp_path / "in.parquet", "--id", "nested").refused("nested.flux, nested.note")
+    cut = csv((tmp_path / "in.parquet").read_bytes()[:-100], "cut.parquet")
+    assert split(cut, "--id", "id").refused("truncated")
