@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import astrosplit as asp
+from tests.engine.test_splitting import survey
 from tests.oracles import ARCSEC, components, image, separations
-from tests.test_splitting import survey
 
 
 @given(st.integers(0, 2**32))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import astrosplit as asp
 from astrosplit.cli import app
+from tests.engine.test_splitting import survey
 from tests.oracles import image, separations
-from tests.test_splitting import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 

@@ -7,7 +7,7 @@ import pytest
 
 import astrosplit as asp
 from tests.oracles import side
-from tests.partitioned.surveys import partitions_of
+from tests.partitioning import partitions_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -17,8 +17,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 import astrosplit as asp
 from astrosplit.cli import app
 from tests.auditing.test_dependencies import run_remedies
+from tests.engine.test_splitting import survey
 from tests.oracles import ARCSEC, image, labels, side
-from tests.test_splitting import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import astrosplit as asp
-from tests.test_splitting import survey
+from tests.engine.test_splitting import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 

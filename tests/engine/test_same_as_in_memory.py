@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import astrosplit as asp
+from tests.engine.surveys import assert_same, comparable, saved, survey
 from tests.oracles import labels
-from tests.partitioned.surveys import assert_same, comparable, partitions_of, saved, survey
+from tests.partitioning import partitions_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 
@@ -99,7 +100,7 @@ def test_releases_whichever_way_the_earlier_ones_were_split(
             return result
 
         expected = attempt(lambda: split("whole"))
-        with partitions_of(rows) if partitioned else pytest.MonkeyPatch.context():
+        with partitions_of(rows if partitioned else None):
             found = attempt(lambda: split("mixed"))
         if isinstance(expected, str):
             assert found == expected

@@ -4,6 +4,7 @@ import gzip
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from astropy.table import Table
 
 import astrosplit as asp
 from tests.oracles import labels
-from tests.partitioned.surveys import partitions_of
+from tests.partitioning import partitions_of
 from tests.samples import KINDS, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -85,8 +86,9 @@ def test_memory_does_not_grow_with_the_rows(ids, tmp_path):
     script = """
 import re, sys, astrosplit as asp
 from astrosplit.io import parquet
-from astrosplit.partitioned import plan
-plan.PARTITION_ROWS = parquet._MOST_GROUP_ROWS = 200_000
+from tests.partitioning import partition_size
+parquet._MOST_GROUP_ROWS = 200_000
+partition_size(200_000).start()
 asp.split(sys.argv[1], asp.Sources("id")).write(sys.argv[1] + ".out", html=False)
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
@@ -96,10 +98,8 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
             [sys.executable, "-c", script, ids(rows)],
             os.environ | {"ASTROSPLIT_MEMORY": memory},
         )
-        return (
-            int(subprocess.run(words, env=environment, capture_output=True, check=True).stdout)
-            / 1024
-        )
+        root = Path(__file__).parents[2]
+        return int(subprocess.check_output(words, env=environment, cwd=root)) / 1024
 
     small, large, whole = (
         peak_mib(10**6, "40MB"),

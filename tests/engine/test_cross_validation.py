@@ -9,8 +9,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import astrosplit as asp
+from tests.engine.test_splitting import survey
 from tests.oracles import position, separations
-from tests.test_splitting import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 

@@ -1,13 +1,10 @@
 """Simulated surveys that are awkward to partition, and ways to compare two runs."""
 
-import os
-from contextlib import contextmanager
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 
 from tests.oracles import ARCSEC, labels, same_partition, scatter
+from tests.partitioning import ran_in_partitions
 
 CENTRES = [(150, 30), (0, 0), (359.9999, -60), (10, 89.9995), (0, -90)]
 
@@ -63,18 +60,6 @@ def saved(table, folder, files, suffix="parquet"):
     return paths
 
 
-@contextmanager
-def partitions_of(rows):
-    """Even the smallest file is then split in partitions."""
-    with (
-        mock.patch.dict(os.environ, ASTROSPLIT_MEMORY="0kB"),
-        mock.patch("astrosplit.engines.usable_memory", return_value=0),
-        mock.patch("astrosplit.engines.streaming_memory", return_value=0),
-        mock.patch("astrosplit.partitioned.plan.PARTITION_ROWS", rows),
-    ):
-        yield
-
-
 def comparable(report):
     """Without what only a run in memory works out, and examples of which there is a choice."""
     found = report.to_dict() if hasattr(report, "to_dict") else dict(report)
@@ -93,7 +78,7 @@ def comparable(report):
 
 
 def assert_same(found, expected):
-    assert type(found._run).__name__ == "PartitionedRun"
+    assert ran_in_partitions(found)
     assert labels(found) == labels(expected)
     assert same_partition(found.groups, expected.groups)
     assert np.array_equal(found.folds, expected.folds)

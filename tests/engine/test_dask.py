@@ -15,8 +15,9 @@ import pytest
 
 import astrosplit as asp
 from tests.conftest import complaints
+from tests.engine.surveys import assert_same, comparable, saved, survey
 from tests.oracles import labels, same_partition
-from tests.partitioned.surveys import assert_same, comparable, saved, survey
+from tests.partitioning import partition_size
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 
@@ -27,9 +28,10 @@ TABLE = survey(1)
 
 @pytest.fixture(autouse=True)
 def small_partitions(monkeypatch, tmp_path):
-    monkeypatch.setattr("astrosplit.partitioned.plan.PARTITION_ROWS", 90)
     (tmp_path / "scratch").mkdir()
     monkeypatch.setenv("ASTROSPLIT_SCRATCH", str(tmp_path / "scratch"))
+    with partition_size(90):
+        yield
 
 
 def files_under(folder):
