@@ -22,7 +22,7 @@ def from_arrow(array: Any) -> Column | None:
     if types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     kind = array.type
-    if types.is_nested(kind):
+    if is_nested(kind):
         return None
     if types.is_timestamp(kind):
         dtype = np.dtype(f"datetime64[{kind.unit}]")
@@ -45,6 +45,11 @@ def from_arrow(array: Any) -> Column | None:
         concatenate(values) if dtype is None else np.concatenate([np.zeros(0, dtype), *values]),
         np.concatenate(list(nulls)) if array.null_count else None,
     )
+
+
+def is_nested(kind: Any) -> bool:
+    """Whether a cell of this type holds several values, as a list or a tensor does."""
+    return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
 
 
 def leaves(schema: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from astrosplit._core.progress import Advance
 from astrosplit.io.astropy_header import Header, described, parse_header
 from astrosplit.io.conversion import astropy_reading, typed_table
 from astrosplit.io.fits_columns import FitsColumn, describe_columns
-from astrosplit.io.fits_copy import append_split, read_rows, row_blocks
+from astrosplit.io.fits_copy import append_split, cell_bytes, read_rows, row_blocks
 from astrosplit.io.fits_header import CARD, Hdu, keyword_name, read_hdus
 from astrosplit.io.records import append_whole
 from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
-from astrosplit.io.table import Column, Window, even_windows
+from astrosplit.io.table import Column, Runs, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 
@@ -52,7 +52,7 @@ class FitsTable(ReloadedTable):
     def keywords(self) -> set[str]:
         return {*self.hdu.header.keywords, *self.hdus[0].header.keywords}
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         wanted = [(c, self._allocate(c)) for c in self.columns if c.field.name in names]
 
         def read_block(block: slice) -> None:
@@ -69,6 +69,16 @@ class FitsTable(ReloadedTable):
 
     def is_scalar(self, name: str) -> bool:
         return all(column.stored for column in self.columns if column.field.name == name)
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        column = next((own for own in self.columns if own.field.name == name), None)
+        if column is None or (column.stored and not column.letters):
+            yield from super().cell_blocks(name)
+            return
+        for block in row_blocks(self.hdu, self.rows):
+            rows = read_rows(self.file, self.hdu, block, self.first_row)
+            for cells, counts in cell_bytes(self.file, self.hdu, column, rows):
+                yield Runs(*column.elements(cells, counts))
 
     def companions(self) -> list[Companion]:
         return [

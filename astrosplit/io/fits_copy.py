@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from astrosplit.io.fits_header import Hdu, padded
 from astrosplit.io.stored import StoredFile, write_at
 from astrosplit.io.table import BLOCK_BYTES
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.text import gather_spans, offsets_of
+from astrosplit.kernels.text import Text, gather_spans, offsets_of
 from astrosplit.kernels.threads import blocks, in_parallel
 
 
@@ -30,6 +30,26 @@ def read_rows(file: StoredFile, hdu: Hdu, block: slice, first_row: int = 0) -> A
         hdu.data_start + (first_row + block.start) * hdu.row_bytes, rows * hdu.row_bytes
     )
     return data.reshape(rows, hdu.row_bytes)
+
+
+def cell_bytes(
+    file: StoredFile, hdu: Hdu, column: FitsColumn, rows: Array
+) -> Iterator[tuple[Text, Array]]:
+    """The bytes of a column's cells in these rows, some at a time, and their element counts."""
+    if not column.heap_bits:
+        data = rows[:, column.offset : column.offset + column.width].ravel()
+        repeat = int(column.form.partition(column.code)[0] or 1) if column.code == "X" else 0
+        yield Text(data, np.arange(len(rows) + 1) * column.width), np.full(len(rows), repeat)
+        return
+    starts, stops = _cell_spans(file, hdu, column, rows)
+    first = int(starts.min(where=stops > starts, initial=stops.max()))
+    if len(rows) > 1 and max(stops.max() - first, (stops - starts).sum()) > BLOCK_BYTES:
+        for half in np.array_split(rows, 2):
+            yield from cell_bytes(file, hdu, column, half)
+        return
+    data = file.read(hdu.data_start + _heap_start(hdu) + first, int(stops.max()) - first)
+    counts = column.descriptors(rows)[:, 0].astype(np.int64)
+    yield gather_spans(data, (starts - first).clip(0), (stops - first).clip(0)), counts
 
 
 def append_split(
@@ -147,14 +167,17 @@ def _heap_start(hdu: Hdu) -> int:
 def _heap_spans(file: StoredFile, hdu: Hdu, variable: Sequence[FitsColumn]) -> Array:
     """The bytes of the heap that each cell uses, as [start or stop, row, column]."""
     spans = np.zeros((2, hdu.rows if variable else 0, len(variable)), np.int64)
-    size = hdu.data_bytes - _heap_start(hdu)
     for block in row_blocks(hdu, hdu.rows) if variable else []:
         rows = read_rows(file, hdu, block)
         for k, column in enumerate(variable):
-            counts, starts = column.descriptors(rows).astype(np.float64).T  # cannot overflow
-            starts = np.where(counts > 0, starts, 0)
-            stops = starts + np.ceil(counts * column.heap_bits / 8)
-            if stops.max() > max(size, 0):
-                raise file.damaged(f"column {column.field.name!r} points outside its heap")
-            spans[:, block, k] = starts, stops
+            spans[:, block, k] = _cell_spans(file, hdu, column, rows)
     return spans
+
+
+def _cell_spans(file: StoredFile, hdu: Hdu, column: FitsColumn, rows: Array) -> Array:
+    counts, starts = column.descriptors(rows).astype(np.float64).T  # cannot overflow
+    starts = np.where(counts > 0, starts, 0)
+    stops = starts + np.ceil(counts * column.heap_bits / 8)
+    if stops.max() > max(hdu.data_bytes - _heap_start(hdu), 0):
+        raise file.damaged(f"column {column.field.name!r} points outside its heap")
+    return np.array([starts, stops], np.int64)

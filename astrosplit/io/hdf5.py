@@ -22,6 +22,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import blocks
 
 _HEADER = ".__table_column_meta__"  # after the name of a table that astropy wrote
+_ROWS_OF_ANY_LENGTH = 256  # read at once from a dataset of variable-length arrays
 _STORAGE = ("compression", "compression_opts", "shuffle", "fletcher32")
 
 
@@ -77,7 +78,7 @@ class Hdf5Table(ReloadedTable):
             self.meta = header["meta"] | self.meta
         self.fields = described(fields, header)
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         for name in (name for name in names if not self.is_scalar(name)):
             raise self.not_scalar(name, f"its type is {self._types[name]}")
         with _opened(self.file) as root:
@@ -95,6 +96,14 @@ class Hdf5Table(ReloadedTable):
     def is_scalar(self, name: str) -> bool:
         kind = self._types.get(name, np.dtype(float))
         return kind.kind in "biufS" or h5py.check_string_dtype(kind) is not None
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        with _opened(self.file) as root:
+            dataset = root[self.path] if self.of_records else root[self.path][name]
+            cells = dataset.fields(name) if self.of_records else dataset
+            size = _ROWS_OF_ANY_LENGTH if dataset.dtype.hasobject else _block_rows(dataset)
+            for block in blocks(self.rows, size):
+                yield cells[self.first_row + block.start : self.first_row + block.stop]
 
     def companions(self) -> list[Companion]:
         others = {name: rows for name, rows in self.lengths.items() if name not in self.members}
@@ -165,9 +174,7 @@ class Hdf5Table(ReloadedTable):
                 storage["chunks"] = tuple(map(min, dataset.chunks, shape))
             made[side] = target.create_dataset(name, shape, dataset.dtype, **storage)
         self._copy_attributes(dataset, list(made.values()))
-        chunk = dataset.chunks[0] if dataset.chunks else 1
-        row_bytes = max(1, dataset.nbytes // max(1, self.rows))
-        for block in blocks(self.rows, max(1, 4 * BLOCK_BYTES // row_bytes // chunk) * chunk):
+        for block in blocks(self.rows, _block_rows(dataset)):
             rows = dataset[block]
             for side, target in made.items():
                 own = rows.take(np.flatnonzero(sides[block] == side), axis=0)
@@ -190,6 +197,13 @@ class Hdf5Table(ReloadedTable):
                 )
             for target in targets:
                 target.attrs.create(name, node.attrs[name], dtype=kind.dtype)
+
+
+def _block_rows(dataset: Any) -> int:
+    """Whole chunks, so that none is unpacked twice."""
+    chunk = dataset.chunks[0] if dataset.chunks else 1
+    row_bytes = max(1, dataset.nbytes // max(1, len(dataset)))
+    return int(max(1, 4 * BLOCK_BYTES // row_bytes // chunk) * chunk)
 
 
 def _unit(attributes: Any) -> str:

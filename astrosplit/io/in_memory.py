@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from isal.isal_zlib import crc32
 
-from astrosplit._core.errors import ColumnError, OutputError, RequestError
+from astrosplit._core.errors import ColumnError, DataError, OutputError, RequestError
 from astrosplit._core.progress import Advance
 from astrosplit.io.arrow import arrow_array, arrow_fields, flattened, to_arrow
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.inputs import is_lazy
 from astrosplit.io.sequences import to_column
-from astrosplit.io.table import Column, Field, RowTable, is_instance
+from astrosplit.io.table import BLOCK_BYTES, Column, Field, RowTable, is_instance
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.text import Text
+from astrosplit.kernels.threads import blocks
 
 
 def wrap_table(table: Any) -> InMemory:
@@ -46,27 +49,51 @@ def wrap_table(table: Any) -> InMemory:
 
 
 class InMemory(RowTable):
-    """Its sides are written as Parquet, which holds every type exactly."""
+    """Its sides are written as Parquet, which holds every type exactly.
+
+    The table stays the caller's, who may go on editing it. The columns that were read must not
+    change, since the sides are those of the rows as they then stood.
+    """
 
     name = "the table"
     format, suffix = "parquet", ".parquet"
 
     def __init__(self, table: Any) -> None:
         self.table = table
-        self.rows = len(table)
+        self.rows = self._length = self.length()
         self.fields = self.describe()
+        self._marks: dict[str, Any] = {}  # of the columns that were read
 
     @abstractmethod
     def describe(self) -> list[Field]: ...
 
+    def length(self) -> int:
+        return len(self.table)
+
     def cells(self, name: str) -> Any:
         return self.table[name]
+
+    def select(self, mask: Array) -> Any:
+        return self.table[mask]
 
     def as_arrow(self, rows: Any) -> Any:
         return pa.table({f.name: arrow_array(rows[f.name]) for f in self.fields})
 
     def as_astropy(self) -> Any:
-        return from_arrow_table(self.as_arrow(self.table), self)
+        self.check_unchanged()
+        # Columns may have been added since.
+        return from_arrow_table(self.as_arrow(self.table), wrap_table(self.table))
+
+    def check_unchanged(self) -> None:
+        if (rows := self.length()) != self._length:
+            raise _changed(f"it had {self._length:,} rows, and now has {rows:,}")
+        for name, mark in self._marks.items():
+            try:
+                is_same = _mark(self._present(name)) == mark
+            except (TypeError, ValueError):  # a new cell, such as pandas' NA, cannot be compared
+                is_same = False
+            if not is_same:
+                raise _changed(f"its column {name!r} was sorted, edited or removed")
 
     def save(self, rows: Any, path: Path) -> None:
         import pyarrow.parquet as pq
@@ -74,24 +101,34 @@ class InMemory(RowTable):
         pq.write_table(self.as_arrow(rows), path)
 
     def take(self, mask: Array) -> Any:
-        return self.table[mask]
+        self.check_unchanged()
+        return self.select(mask)
 
     def is_scalar(self, name: str) -> bool:
         own = any(field.name == name for field in self.fields)
-        return not own or to_column(self.cells(name)[:10]) is not None
+        return not own or to_column(self._present(name)[:10]) is not None
 
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        self.check_unchanged()
         columns = {}
         for name in names:
-            if (column := to_column(self.cells(name))) is None:
-                raise self.not_scalar(name, f"it is a {type(self.cells(name)).__name__}")
+            if (column := to_column(cells := self._present(name))) is None:
+                raise self.not_scalar(name, f"it is a {type(cells).__name__}")
             columns[name] = column
+            if name not in self._marks:
+                self._marks[name] = _mark(cells, column)
         return columns
 
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        from astrosplit.io.array_cells import in_blocks
+
+        return in_blocks(self._present(name))
+
     def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
+        self.check_unchanged()
         for side, path in paths.items():
             try:
-                self.save(self.take(sides == side), path)
+                self.save(self.select(sides == side), path)
             except (TypeError, ValueError, NotImplementedError, OverflowError) as error:
                 raise OutputError(
                     f"The table cannot be written as Parquet: {error}.",
@@ -99,6 +136,43 @@ class InMemory(RowTable):
                     "result.train and result.test yourself.",
                 ) from error
         advance(self.rows)
+
+    def _present(self, name: str) -> Any:
+        try:
+            return self.cells(name)
+        except Exception as error:  # each library has its own for a missing column
+            if any(field.name == name for field in wrap_table(self.table).fields):
+                raise
+            raise _changed(f"its column {name!r} was removed or renamed") from error
+
+
+def _changed(how: str) -> DataError:
+    return DataError(
+        f"The table changed after it was read: {how}.",
+        "Split it again, or split a copy. Sides that you have already taken are not affected.",
+    )
+
+
+def _mark(cells: Any, column: Column | None = None) -> Any:
+    """Something small or cheap that changes with a column's values or their order."""
+    if isinstance(cells, list | tuple):
+        return list(cells)  # lists compare by identity first, which is far quicker than hashing
+    if isinstance(getattr(cells, "dtype", None), np.dtype):
+        values, mask = np.asarray(getattr(cells, "unmasked", cells)), getattr(cells, "mask", None)
+        null = _checksum(mask) if isinstance(mask, np.ndarray) and mask.any() else None
+        return null, values.tolist() if values.dtype.hasobject else _checksum(values)
+    if (column := to_column(cells) if column is None else column) is None:
+        return None
+    own = column.values
+    parts = [own.content, own.offsets] if isinstance(own, Text) else [own]
+    return [_checksum(part) for part in [*parts, column.null] if part is not None]
+
+
+def _checksum(values: Array) -> int:
+    total = 0
+    for block in blocks(len(values), max(1, BLOCK_BYTES // 16 // max(1, values.itemsize))):
+        total = crc32(np.ascontiguousarray(values[block]).view(np.uint8), total)
+    return total
 
 
 class _AstropyTable(InMemory):
@@ -114,6 +188,7 @@ class _AstropyTable(InMemory):
         return _cells_of(self.table, name, self.table.columns)
 
     def as_astropy(self) -> Any:
+        self.check_unchanged()
         return self.table
 
     def save(self, rows: Any, path: Path) -> None:
@@ -140,7 +215,7 @@ class _PolarsFrame(InMemory):
     def describe(self) -> list[Field]:
         return [Field(name) for name in self.table.columns]
 
-    def take(self, mask: Array) -> Any:
+    def select(self, mask: Array) -> Any:
         return self.table.filter(mask)
 
     def as_arrow(self, rows: Any) -> Any:
@@ -155,7 +230,7 @@ class _ArrowTable(InMemory):
     def cells(self, name: str) -> Any:
         return self._flat[name]
 
-    def take(self, mask: Array) -> Any:
+    def select(self, mask: Array) -> Any:
         return self.table.filter(to_arrow(mask))
 
     def as_arrow(self, rows: Any) -> Any:
@@ -170,15 +245,14 @@ class _StructuredArray(InMemory):
 
 
 class _ArrayDict(InMemory):
-    def __init__(self, table: Mapping[Any, Any]) -> None:
-        super().__init__(table)
-        lengths = {name: len(v) if hasattr(v, "__len__") else None for name, v in table.items()}
+    def length(self) -> int:
+        lengths = {n: len(v) if hasattr(v, "__len__") else None for n, v in self.table.items()}
         if len(set(lengths.values())) != 1 or None in lengths.values():
             raise ColumnError(
                 f"The dict's columns do not have one length: {lengths}.",
                 "Give every column one value a row.",
             )
-        self.rows = len(next(iter(table.values())))
+        return len(next(iter(self.table.values())))
 
     def describe(self) -> list[Field]:
         self._labels = {str(label): label for label in self.table}
@@ -189,15 +263,15 @@ class _ArrayDict(InMemory):
             return self.table[self._labels[name]]
         return _cells_of(self.table, name, self._labels)
 
-    def take(self, mask: Array) -> Any:
+    def select(self, mask: Array) -> Any:
         return {name: _select(values, mask) for name, values in self.table.items()}
 
     def as_arrow(self, rows: Any) -> Any:
         side = _ArrayDict(rows)
-        arrays = [arrow_array(side.cells(field.name)) for field in self.fields]
+        arrays = [arrow_array(side.cells(field.name)) for field in side.fields]
         fields = [
             pa.field(field.name, array.type, metadata={"unit": field.unit} if field.unit else None)
-            for field, array in zip(self.fields, arrays, strict=True)
+            for field, array in zip(side.fields, arrays, strict=True)
         ]
         return pa.table(arrays, schema=pa.schema(fields))
 

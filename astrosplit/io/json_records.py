@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow.json
 from astrosplit._core.errors import FileError
 from astrosplit._core.progress import Advance
 from astrosplit._core.resources import require_memory
-from astrosplit.io.arrow import arrow_fields, flattened, read_arrow
+from astrosplit.io.arrow import arrow_fields, flattened, is_nested, read_arrow
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.records import MAX_RECORD_BYTES, Block, append_records, append_whole
 from astrosplit.io.stored import StoredFile, StoredTable
@@ -47,12 +47,15 @@ class JsonTable(StoredTable):
             raise FileError(f"{file.path} is one nested JSON object, not records.", _AS_RECORDS)
         self.fields = arrow_fields(self._flat.schema)
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         advance(self.file.size)
         return read_arrow(self, self._flat, names)
 
     def is_scalar(self, name: str) -> bool:
-        return not any(pa.types.is_nested(f.type) for f in self._flat.schema if f.name == name)
+        return not any(is_nested(f.type) for f in self._flat.schema if f.name == name)
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        return iter(self._flat[name].chunks)
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         """A record is copied with the comma or line break after it; a side's last loses that."""
@@ -75,9 +78,11 @@ class JsonTable(StoredTable):
     def take(self, mask: Array) -> Any:
         import pandas as pd
 
+        self.check_unchanged()
         return self._records.filter(mask).to_pandas(types_mapper=pd.ArrowDtype)
 
     def as_astropy(self) -> Any:
+        self.check_unchanged()
         return from_arrow_table(self._flat, self)
 
     def _parse(self, lines: Array, longest: int) -> Any:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from astrosplit._core.progress import Advance
-from astrosplit.io.arrow import arrow_fields, leaves, read_arrow, to_arrow
+from astrosplit.io.arrow import arrow_fields, flattened, is_nested, leaves, read_arrow, to_arrow
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.partitions import folder_keys, hats_root, read_properties
 from astrosplit.io.stored import ReloadedTable, StoredFile
@@ -42,9 +42,9 @@ class ParquetTable(ReloadedTable):
             ]
         else:
             self.meta = {key.upper(): value for key, value in folder_keys(file.path).items()}
-        self._nested = {f.name for f in leaves(self.schema) if pa.types.is_nested(f.type)}
+        self._nested = {f.name for f in leaves(self.schema) if is_nested(f.type)}
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         with self._reading(), self._open() as source:
             table = source.read_row_groups(
                 self._groups, list(names), use_threads=self.size > BLOCK_BYTES
@@ -65,8 +65,19 @@ class ParquetTable(ReloadedTable):
     def is_scalar(self, name: str) -> bool:
         return name not in self._nested
 
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        with self._reading(), self._open(buffer_size=BLOCK_BYTES) as source:
+            for i in self._groups:
+                group = self.metadata.row_group(i)
+                chunks = map(group.column, range(group.num_columns))
+                own = (c for c in chunks if f"{c.path_in_schema}.".startswith(f"{name}."))
+                size = sum(max(8 * c.num_values, c.total_uncompressed_size) for c in own)
+                rows = max(1, BLOCK_BYTES * group.num_rows // max(1, size))
+                for batch in source.iter_batches(rows, [i], [name], use_threads=False):
+                    yield flattened(pa.table(batch))[name]
+
     def as_astropy(self) -> Any:
-        with self._reading(), self._open() as source:
+        with self.file.unchanged(), self._reading(), self._open() as source:
             return from_arrow_table(source.read(), self)
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
@@ -102,8 +113,9 @@ class ParquetTable(ReloadedTable):
         # Nullable types keep 64-bit ids exact beside a null.
         return pd.read_parquet(path, dtype_backend="numpy_nullable")
 
-    def _open(self) -> Any:
-        return pq.ParquetFile(self.file.plain_path, metadata=self.metadata, pre_buffer=False)
+    def _open(self, **options: Any) -> Any:
+        path = self.file.plain_path
+        return pq.ParquetFile(path, metadata=self.metadata, pre_buffer=False, **options)
 
     def _batches(self) -> Iterator[Any]:
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))

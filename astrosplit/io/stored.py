@@ -6,10 +6,12 @@ import bz2
 import os
 import shutil
 import tempfile
+import time
 import weakref
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,13 +20,72 @@ from isal import igzip, isal_zlib
 
 from astrosplit._core.errors import FileError, MissingColumnError, RequestError, listing
 from astrosplit._core.progress import Advance
-from astrosplit.io.table import BLOCK_BYTES, RowTable
+from astrosplit.io.table import BLOCK_BYTES, Column, RowTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 
 Part = TypeVar("Part")
 
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh"}
+_CLOCK_TICK_NS = 2 * 10**9  # of the file systems whose dates are coarsest
+
+
+@dataclass(frozen=True, eq=False)
+class Stamp:
+    """Equal for two looks at a file that did not change, from any process or host.
+
+    A program can set a file's modification time back, but not its status change time. A `touch`,
+    a `chmod` or a new hard link moves that too. So a small file is judged by its checksum, and
+    a large one, which would take long to read, then counts as changed.
+    """
+
+    status: tuple[int, int, int]  # the size and those two times
+    checksum: int | None
+    is_settled: bool  # old enough for a further write to show in its times
+
+    @classmethod
+    def of(cls, path: Path, small: int = BLOCK_BYTES) -> Stamp:
+        """`small` is the size up to which the content is read."""
+        status = _status(path)
+        is_settled = time.time_ns() - status[2] > _CLOCK_TICK_NS
+        return cls(status, _checksum(path) if status[0] <= small else None, is_settled)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Stamp):
+            return NotImplemented
+        if self.checksum is None or other.checksum is None:
+            return self.status == other.status
+        return (self.status[0], self.checksum) == (other.status[0], other.checksum)
+
+    def __hash__(self) -> int:
+        return self.status[0]
+
+    def check(self, path: Path) -> None:
+        """Raise a FileError unless the file is as it was."""
+        try:
+            if self.is_settled and _status(path) == self.status:
+                return
+            now = Stamp.of(path, -1 if self.checksum is None else self.status[0])
+        except FileNotFoundError as error:
+            raise FileError(
+                f"{path} was deleted or moved after it was read.",
+                "Put it back, or split it again where it is now.",
+            ) from error
+        except OSError as error:
+            raise unreadable(path, error) from error
+        if now != self:
+            raise changed(path)
+
+
+def _status(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _checksum(path: Path) -> int:
+    """A CRC alone would miss a change in content that is followed by its own CRC, as in gzip."""
+    content = path.read_bytes()
+    return int(isal_zlib.crc32(content) << 32 | isal_zlib.adler32(content))
 
 
 class StoredFile:
@@ -32,8 +93,8 @@ class StoredFile:
 
     def __init__(self, path: Path, unpacked: Path | None = None) -> None:
         """`unpacked` is where several processes keep the one unpacked copy."""
-        self.path = self.plain_path = path
-        self.stamp = self._current_stamp()
+        self.path, self.stamp = path, Stamp.of(path)
+        self._absolute = self.plain_path = path.absolute()  # the caller may change folder later
         with path.open("rb") as stream:
             magic = stream.read(3)
         self.compression = _compression(magic)
@@ -57,15 +118,19 @@ class StoredFile:
         return data
 
     def check_unchanged(self) -> None:
-        if not self.compression and self._current_stamp() != self.stamp:
-            raise changed(self.path)
+        self.stamp.check(self._absolute)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Check before and after. A change is the true cause of any error in between."""
+        self.check_unchanged()
+        try:
+            yield
+        finally:
+            self.check_unchanged()
 
     def damaged(self, cause: object) -> FileError:
         return damaged(self.path, cause)
-
-    def _current_stamp(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
 
     def _unpack(self, lasting: Path | None) -> None:
         handle, name = tempfile.mkstemp(prefix="astrosplit-", dir=lasting and lasting.parent)
@@ -122,14 +187,26 @@ class StoredTable(RowTable):
         self.aligned: list[Any] = []  # the parts of the companions that are split too
 
     @abstractmethod
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        """As `read`, which checks that the file has not changed."""
+
+    @abstractmethod
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         """As `write`, without compression."""
 
     def companions(self) -> list[Companion]:
         return []
 
+    def check_unchanged(self) -> None:
+        self.file.check_unchanged()
+
+    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        with self.file.unchanged():
+            return self.read_cells(names, advance)
+
     def align(self, aligned: Sequence[str] | None) -> list[str]:
-        others = self.companions()
+        with self.file.unchanged():
+            others = self.companions()
         as_long = [other for other in others if other.rows == self.rows]
         if aligned is None and as_long:
             names = ",".join(other.names[0] for other in as_long)
@@ -155,14 +232,10 @@ class StoredTable(RowTable):
         return self.take(np.ones(self.rows, bool))
 
     def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
-        self._copy_checked(sides, paths, advance)
+        with self.file.unchanged():
+            self.copy_rows(sides, paths, advance)
         if self.file.compression:
             in_parallel(self._compress, paths.values())
-
-    def _copy_checked(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
-        self.file.check_unchanged()
-        self.copy_rows(sides, paths, advance)
-        self.file.check_unchanged()
 
     def _compress(self, path: Path) -> None:
         unpacked = path.rename(path.with_name(f".{path.name}.plain"))
@@ -183,7 +256,8 @@ def damaged(path: Path, cause: object) -> FileError:
 
 def changed(path: Path) -> FileError:
     return FileError(
-        f"{path} changed after it was read.", "Split it again once nothing writes to it."
+        f"{path} changed after it was read.",
+        "Split it again once nothing writes to it, or sets its date or permissions.",
     )
 
 
@@ -241,7 +315,8 @@ class ReloadedTable(StoredTable):
     def take(self, mask: Array) -> Any:
         with tempfile.TemporaryDirectory(prefix="astrosplit-") as folder:
             path = Path(folder, "side")
-            self._copy_checked(mask.view(np.uint8), {1: path}, lambda rows: None)
+            with self.file.unchanged():
+                self.copy_rows(mask.view(np.uint8), {1: path}, lambda rows: None)
             try:
                 return self.load(path)
             except ValueError as error:  # in a column that the split never had to read

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -84,6 +84,13 @@ class Column:
         return str(self.values[row.__index__()])
 
 
+class Runs(NamedTuple):
+    """Cells of several values: cell `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Any
+    offsets: Array
+
+
 @lru_cache(maxsize=256)  # the many files of a survey have the same columns
 def _grouped(fields: tuple[Field, ...], spelling: Callable[[str], str]) -> dict[str, list[Field]]:
     grouped: dict[str, list[Field]] = {}
@@ -112,6 +119,32 @@ class Table(ABC):
     def take(self, mask: Array) -> Any:
         """The rows under `mask`, as a table in memory."""
 
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise a FileError or DataError if the input is no longer what was read.
+
+        Whatever gives or writes rows checks this itself.
+        """
+
+    def array_prints(self, name: str) -> Array:
+        """A fingerprint of each row's values in a column of vectors, images or lists.
+
+        It depends on the values and their order, and not on their format, type or shape. Masked
+        values, NaN and blank text are all missing, and a cell that has no other gives 0.
+        """
+        from astrosplit.io.array_cells import cell_prints
+
+        self.check_unchanged()
+        try:
+            return np.concatenate(
+                [np.zeros(0, np.uint64), *map(cell_prints, self.cell_blocks(name))]
+            )
+        finally:
+            self.check_unchanged()
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        """A column, some megabytes at a time, as `cell_prints` takes it."""
+        yield self.read([name], lambda size: None)[name]
+
     def fields_by(self, spelling: Callable[[str], str]) -> Mapping[str, list[Field]]:
         """The columns under their names, spelt in this way."""
         known = self.__dict__.setdefault("_spellings", {})
@@ -129,7 +162,7 @@ class Table(ABC):
         return [Window(0, self.rows)]
 
     def restrict(self, window: Window) -> None:
-        """From now on, `read` and `take` see only these rows."""
+        """From now on, `read` and `array_prints` see only these rows."""
         self.first_row, self.rows = window.first_row, window.rows
 
     def keyword(self, name: str) -> Any:

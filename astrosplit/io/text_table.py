@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -46,6 +47,8 @@ class TextTable(ReloadedTable):
         self.fields = described(layout.fields, layout.astropy_header)
         self.meta = layout.keywords
         self._line_end = (_LINE_END.findall(head[: layout.start][-2:]) or [b"\n"])[-1]
+        declared = (layout.astropy_header or {}).get("datatype", [])
+        self._subtypes = {own["name"]: str(own.get("subtype", "")) for own in declared}
         self._blocks: list[Block] = []
         self._span = layout.start, file.size
         if layout.header is not None:  # it came from another file, so the sides are another format
@@ -65,7 +68,7 @@ class TextTable(ReloadedTable):
         super().restrict(window)
         self._span = window.start, window.stop
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         layout, scans = self.layout, [scan for own in self._scans(names, advance) for scan in own]
         self._blocks = [scan.block for scan in scans]
         self.rows = count_records(self._blocks)
@@ -75,6 +78,22 @@ class TextTable(ReloadedTable):
             return Column(text, None if null is None else _is_null(text, null))
 
         return dict(zip(names, in_parallel(column, range(len(names))), strict=True))
+
+    def is_scalar(self, name: str) -> bool:
+        return "[" not in self._subtypes.get(name, "")
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        if self.is_scalar(name):
+            yield from super().cell_blocks(name)
+            return
+        is_single = self._subtypes[name].startswith("float32")
+        number = (lambda word: float(np.float32(word))) if is_single else float
+        for scan in (scan for scans in self._scans([name]) for scan in scans):
+            try:
+                cells = [json.loads(c or "[]", parse_float=number) for c in scan.texts[0].tolist()]
+            except (ValueError, RecursionError) as error:
+                raise self.file.damaged(f"a cell of {name!r} is no array") from error
+            yield np.fromiter(cells, object, len(cells))
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         header = self.layout.header or self.file.read(0, self.layout.start).tobytes()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class VoTable(ReloadedTable):
     def estimated_rows(self) -> int:
         return (self.outline.stop - self.outline.start) // (12 * len(self.fields))
 
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         for name in names:
             if not self.is_scalar(name):
                 raise self.not_scalar(name, "it holds arrays or bits")
@@ -58,6 +58,10 @@ class VoTable(ReloadedTable):
     def is_scalar(self, name: str) -> bool:
         described = zip(self.fields, self.outline.columns, strict=True)
         return all(holds_one_value(column) for field, column in described if field.name == name)
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        names = [field.name for field in self.fields]
+        return self._rows.cell_blocks(np.where(np.arange(len(names)) == names.index(name), 0, -1))
 
     def companions(self) -> list[Companion]:
         found = []

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import binascii
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
 
 from astrosplit._core.errors import FileError
 from astrosplit._core.progress import Advance
 from astrosplit._core.resources import require_memory
-from astrosplit.io.arrow import matching, trimmed
+from astrosplit.io.arrow import matching, to_arrow, trimmed, values_of
 from astrosplit.io.records import (
     MAX_RECORD_BYTES,
     Block,
@@ -25,16 +27,18 @@ from astrosplit.io.records import (
     count_records,
 )
 from astrosplit.io.stored import StoredFile
-from astrosplit.io.table import BLOCK_BYTES, Column
+from astrosplit.io.table import BLOCK_BYTES, Column, Runs
 from astrosplit.io.votable_outline import Attributes, Outline
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.text import Text, concatenate, gather_spans
+from astrosplit.kernels.text import Text, concatenate, gather_spans, offsets_of
+from astrosplit.kernels.threads import blocks
 from astrosplit.kernels.votable_rows import scan_binary, scan_tabledata
 
 _NUMBERS = {"unsignedByte": "u1", "short": ">i2", "int": ">i4", "long": ">i8"}
 _NUMBERS |= {"float": ">f4", "double": ">f8"}
 _BITS = {"boolean": 8, "bit": 1, "char": 8, "unicodeChar": 16, "floatComplex": 64}
 _BITS |= {"doubleComplex": 128} | {name: 8 * np.dtype(t).itemsize for name, t in _NUMBERS.items()}
+_ELEMENTS = _NUMBERS | {"floatComplex": ">f4", "doubleComplex": ">f8"}  # a complex counts as two
 _BASE64_LINE = 76
 
 
@@ -62,28 +66,40 @@ class TextRows:
 
     def read(self, slots: Array) -> list[Column]:
         """The columns that have a slot, in its order. It also sets `count`."""
-        start, stop, length = self.outline.start, self.outline.stop, BLOCK_BYTES
-        self._blocks, pieces = [], []
-        while start < stop:
-            data = self.file.read(start, min(length, stop - start))
-            rows = scan_tabledata(data, slots)
-            self._blocks.append(Block(start, start + rows.end, rows.spans.copy()))
-            pieces.append([gather_spans(data, *spans) for spans in rows.fields.swapaxes(0, 1)])
-            last = start + len(data) == stop
-            unfinished = b"TD" in data[rows.end :].tobytes() if last else length > MAX_RECORD_BYTES
-            if rows.misfit or unfinished:
-                raise self.file.damaged(
-                    f"row {count_records(self._blocks):,} (counting from 0) is not "
-                    f"{len(slots)} closed cells in at most {MAX_RECORD_BYTES:,} bytes"
-                )
-            if last:
-                break
-            start, length = start + rows.end, BLOCK_BYTES if rows.end else 2 * length
-        self.count = count_records(self._blocks)
+        pieces = list(self._scan(slots))
         return [
             self._column(column, concatenate([own[k] for own in pieces]))
             for k, column in enumerate(_wanted(self.outline, slots))
         ]
+
+    def cell_blocks(self, slots: Array) -> Iterator[Any]:
+        (column,) = _wanted(self.outline, slots)
+        for (cells,) in self._scan(slots):
+            if "har" in column.get("datatype", "char"):
+                yield self._column(column, cells)
+            else:
+                yield _parsed_arrays(column, cells)
+
+    def _scan(self, slots: Array) -> Iterator[list[Text]]:
+        """The cells of each block in turn."""
+        start, stop, length = self.outline.start, self.outline.stop, BLOCK_BYTES
+        found: list[Block] = []
+        while start < stop:
+            data = self.file.read(start, min(length, stop - start))
+            rows = scan_tabledata(data, slots)
+            found.append(Block(start, start + rows.end, rows.spans.copy()))
+            last = start + len(data) == stop
+            unfinished = b"TD" in data[rows.end :].tobytes() if last else length > MAX_RECORD_BYTES
+            if rows.misfit or unfinished:
+                raise self.file.damaged(
+                    f"row {count_records(found):,} (counting from 0) is not "
+                    f"{len(slots)} closed cells in at most {MAX_RECORD_BYTES:,} bytes"
+                )
+            yield [gather_spans(data, *spans) for spans in rows.fields.swapaxes(0, 1)]
+            if last:
+                break
+            start, length = start + rows.end, BLOCK_BYTES if rows.end else 2 * length
+        self._blocks, self.count = found, count_records(found)
 
     def append(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         append_records(
@@ -112,6 +128,31 @@ class BinaryRows:
         self._flag_bytes = -(-len(outline.columns) // 8) * (outline.encoding == "BINARY2")
 
     def read(self, slots: Array) -> list[Column]:
+        columns = []
+        for k, spans in enumerate(self._scan(slots).swapaxes(0, 1)):
+            read = _decoded(_wanted(self.outline, slots)[k], gather_spans(self._stream, *spans))
+            if (null := self._flagged(int((slots == k).argmax()))) is not None:
+                read = Column(read.values, null if read.null is None else null | read.null)
+            columns.append(read)
+        return columns
+
+    def cell_blocks(self, slots: Array) -> Iterator[Any]:
+        (column,), (starts, stops) = _wanted(self.outline, slots), self._scan(slots)[:, 0]
+        if (null := self._flagged(int(slots.argmax()))) is not None:
+            stops = np.where(null, starts, stops)
+        for block in blocks(
+            self.count, max(1, BLOCK_BYTES * self.count // (len(self._stream) + 1))
+        ):
+            yield _binary_arrays(column, gather_spans(self._stream, starts[block], stops[block]))
+
+    def _flagged(self, column: int) -> Array | None:
+        """The rows in which BINARY2 marks this column as null."""
+        if not self._flag_bytes:
+            return None
+        return self._stream[self._spans[:, 0] + column // 8] & (128 >> column % 8) > 0
+
+    def _scan(self, slots: Array) -> Array:
+        """Where the cells lie, as [start or stop, slot, row]."""
         # Writers differ on what the count before a matrix counts: its numbers, or its lines.
         for by_line in (False, True):
             try:
@@ -123,15 +164,8 @@ class BinaryRows:
                 break
         else:
             raise self.file.damaged(f"its binary stream ends within row {len(rows.spans):,}")
-        self._spans, self.count, columns = rows.spans, len(rows.spans), []
-        for k, column in enumerate(_wanted(self.outline, slots)):
-            read = _decoded(column, gather_spans(self._stream, *rows.fields[:, k]))
-            if self._flag_bytes:
-                byte, bit = divmod(int((slots == k).argmax()), 8)
-                null = self._stream[rows.spans[:, 0] + byte] & (128 >> bit) > 0
-                read = Column(read.values, null if read.null is None else null | read.null)
-            columns.append(read)
-        return columns
+        self._spans, self.count = rows.spans, len(rows.spans)
+        return rows.fields
 
     def append(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         for side, path in paths.items():
@@ -172,8 +206,8 @@ def _size(column: Attributes, by_line: bool) -> int:
 
 def _decoded(column: Attributes, cells: Text) -> Column:
     kind, null = column["datatype"], column.get("null", "")
-    if kind in _NUMBERS:
-        values = cells.data.view(_NUMBERS[kind]).astype(_NUMBERS[kind].lstrip(">"))
+    if kind in _ELEMENTS:
+        values = cells.data.view(_ELEMENTS[kind]).astype(_ELEMENTS[kind].lstrip(">"))
         return Column(values, values == int(null) if null.removeprefix("-").isdecimal() else None)
     if kind == "unicodeChar":
         raw, ends = cells.data.tobytes(), cells.offsets.tolist()
@@ -184,6 +218,38 @@ def _decoded(column: Attributes, cells: Text) -> Column:
         return _booleans(cells)
     text = cells.ended_at_nul()
     return Column(text, trimmed(text).equals(null.encode()) if null else None)
+
+
+def _binary_arrays(column: Attributes, cells: Text) -> Column | Runs:
+    kind, size = column["datatype"], column.get("arraysize", "1")
+    if "har" in kind:
+        return _decoded(column, cells)
+    if kind == "bit":
+        bits = np.unpackbits(cells.data)
+        used = len(bits) if "*" in size else math.prod(map(int, size.split("x")))
+        unused = np.repeat(8 * cells.offsets[:-1] + used, 8 * np.diff(cells.offsets))
+        return Runs(Column(bits, np.arange(len(bits)) >= unused), 8 * cells.offsets)
+    width = np.dtype(_ELEMENTS.get(kind, "S1")).itemsize
+    each = Text(cells.data, np.arange(0, len(cells.data) + 1, width))
+    return Runs(_decoded(column, each), cells.offsets // width)
+
+
+def _parsed_arrays(column: Attributes, cells: Text) -> Column | Runs:
+    import pyarrow.compute as pc
+
+    kind, text = column["datatype"], to_arrow(trimmed(cells))
+    if kind == "bit":  # they may stand with no space between
+        text = pc.ascii_rtrim_whitespace(pc.replace_substring_regex(text, r"(\S)", r"\1 "))
+    words = pc.ascii_split_whitespace(text)
+    offsets, each = offsets_of(values_of(pc.list_value_length(words))), values_of(words.flatten())
+    if kind in ("boolean", "bit"):
+        return Runs(_booleans(each), offsets)
+    null = each.empty | each.equals(column.get("null", "").encode())
+    try:
+        numbers = pa.from_numpy_dtype(np.dtype(_ELEMENTS[kind].lstrip(">")))
+        return Runs(pc.utf8_ltrim(to_arrow(each, null), "+").cast(numbers), offsets)
+    except (KeyError, pa.ArrowInvalid):  # what is no number can still be compared as text
+        return Runs(Column(each), offsets)
 
 
 def _booleans(text: Text) -> Column:
