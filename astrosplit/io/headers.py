@@ -14,7 +14,7 @@ import numpy as np
 from astrosplit._core.errors import FileError, counted
 from astrosplit._core.progress import Advance, task
 from astrosplit.io.fits_header import Hdu, keyword_name, read_hdus
-from astrosplit.io.stored import streamed
+from astrosplit.io.stored import Stamp, streamed
 from astrosplit.io.table import FILENAME, Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
@@ -26,6 +26,7 @@ class FitsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with streamed(path) as stream:
+            self.stamp = Stamp.of(path, small=2**16)
             if not stream.peek(9).startswith(b"SIMPLE  ="):
                 raise FileError(
                     f"{path} is not a FITS file, or is truncated or damaged.",
@@ -100,14 +101,21 @@ class HeaderTable(Table):
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         return {name: self._columns[name] for name in names}
 
+    def check_unchanged(self) -> None:
+        for file in self.files:
+            file.stamp.check(file.path)
+
     def take(self, mask: Array) -> list[Path]:
+        self.check_unchanged()
         return [self.files[row].path for row in np.flatnonzero(mask)]
 
     def place_files(self, targets: Sequence[str], copy: bool, advance: Advance) -> None:
         """Link or copy each file to its target."""
         for file, target in zip(self.files, targets, strict=True):
+            file.stamp.check(file.path)
             if copy:
                 shutil.copyfile(file.path, target)
+                file.stamp.check(file.path)
             else:
                 os.symlink(os.path.realpath(file.path), target)
             advance(1)
