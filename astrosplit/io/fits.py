@@ -12,34 +12,41 @@ from astrosplit._core.errors import MissingColumnError
 from astrosplit._core.progress import Advance
 from astrosplit.io.astropy_header import Header, described, parse_header
 from astrosplit.io.conversion import astropy_reading, typed_table
-from astrosplit.io.fits_columns import FitsColumn, describe_columns
-from astrosplit.io.fits_copy import append_split, cell_bytes, read_rows, row_blocks
 from astrosplit.io.fits_header import CARD, Hdu, keyword_name, read_hdus
+from astrosplit.io.fits_rows import (
+    FitsColumn,
+    append_split,
+    cell_bytes,
+    describe_columns,
+    read_rows,
+    row_blocks,
+)
 from astrosplit.io.records import append_whole
+from astrosplit.io.saving import widened
 from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.io.table import Column, Runs, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 
 
-def fits_tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
+def tables(file: StoredFile, wanted: str | None) -> list[FitsTable]:
     """The file's tables, or only the one that is `wanted` by name or number."""
     with file.plain_path.open("rb") as stream:
         hdus = read_hdus(stream, file.path)
-    tables = [hdu for hdu in hdus if hdu.is_table]
-    if not tables:
+    found = [hdu for hdu in hdus if hdu.is_table]
+    if not found:
         raise MissingColumnError(
             f"{file.path} holds no table.", ("Make each file one row", "--per-file")
         )
-    chosen = chosen_tables(file, [(hdu.names, hdu) for hdu in tables], wanted)
+    chosen = chosen_tables(file, [(hdu.names, hdu) for hdu in found], wanted)
     return [FitsTable(file, hdus, hdu) for hdu in chosen]
 
 
 class FitsTable(ReloadedTable):
-    format = "fits"
+    format, suffix = "fits", ".fits"
 
     def __init__(self, file: StoredFile, hdus: list[Hdu], hdu: Hdu) -> None:
-        super().__init__(file, ".fits")
+        super().__init__(file)
         self.hdus, self.hdu, self.rows = hdus, hdu, hdu.rows
         self.columns = self._columns_of(hdu)
         self.fields = described([column.field for column in self.columns], self._astropy_header())
@@ -146,3 +153,29 @@ def _length(hdu: Hdu) -> int:
     """The slowest axis, also of a tile-compressed image."""
     header = hdu.header
     return header.get(f"ZNAXIS{header.get('ZNAXIS')}", 0) if header.get("ZIMAGE") else hdu.rows
+
+
+def save(table: Any, path: Path) -> None:
+    from astropy.io import fits
+    from astropy.table import MaskedColumn
+
+    table = widened(table, {"int8": "int16", "float16": "float32"})  # int8 would become a flag
+    for name, column in list(table.columns.items()):
+        if isinstance(column, MaskedColumn) and column.dtype.kind in "iub":
+            column = column.copy()
+            limits = np.iinfo(column.dtype) if column.dtype.kind == "i" else None
+            unused: Any = (
+                np.setdiff1d([limits.min, limits.max], column.compressed()) if limits else []
+            )
+            if len(unused):
+                column.fill_value = unused[0]
+            else:  # no TNULL can stand for a masked cell
+                column.info.serialize_method["fits"] = "data_mask"
+            table.replace_column(name, column, copy=False)
+    table.write(path, format="fits", overwrite=True)
+    ucds = {name: (own.info.meta or {}).get("ucd") for name, own in table.columns.items()}
+    if any(ucds.values()):
+        with fits.open(path, "update") as hdus:
+            for n, name in enumerate(hdus[1].columns.names, start=1):
+                if ucds.get(name):
+                    hdus[1].header[f"TUCD{n}"] = ucds[name]

@@ -26,21 +26,25 @@ _ROWS_OF_ANY_LENGTH = 256  # read at once from a dataset of variable-length arra
 _STORAGE = ("compression", "compression_opts", "shuffle", "fletcher32")
 
 
-def hdf5_tables(file: StoredFile, wanted: str | None) -> list[Hdf5Table]:
+def tables(file: StoredFile, wanted: str | None) -> list[Hdf5Table]:
     with _opened(file) as root:
         datasets: dict[str, Any] = {}
         root.visititems(lambda name, node: _note(file, datasets, name, node))
         lengths = {name: len(own) for name, own in datasets.items()}
-        tables = {n: [n] for n, own in datasets.items() if own.dtype.names and own.ndim == 1}
+        members = {n: [n] for n, own in datasets.items() if own.dtype.names and own.ndim == 1}
         groups: dict[str, list[str]] = {}
-        for name in (name for name in datasets if name not in tables):
+        for name in (name for name in datasets if name not in members):
             groups.setdefault(name.rpartition("/")[0] or "/", []).append(name)
         for group, names in groups.items():
             usual = Counter(lengths[name] for name in names if datasets[name].ndim == 1)
             for rows, _ in usual.most_common(1):
-                tables[group] = [name for name in names if lengths[name] == rows]
-        chosen = chosen_tables(file, [((name, f"/{name}"), name) for name in tables], wanted)
-        return [Hdf5Table(file, root, name, tables[name], lengths) for name in chosen]
+                members[group] = [name for name in names if lengths[name] == rows]
+        chosen = chosen_tables(file, [((name, f"/{name}"), name) for name in members], wanted)
+        return [Hdf5Table(file, root, name, members[name], lengths) for name in chosen]
+
+
+def save(table: Any, path: Path) -> None:
+    table.write(str(path), format="hdf5", path="data", serialize_meta=True, overwrite=True)
 
 
 def _note(file: StoredFile, datasets: dict[str, Any], name: str, node: Any) -> None:
@@ -54,12 +58,12 @@ def _note(file: StoredFile, datasets: dict[str, Any], name: str, node: Any) -> N
 
 
 class Hdf5Table(ReloadedTable):
-    format = "hdf5"
+    format, suffix = "hdf5", ".h5"
 
     def __init__(
         self, file: StoredFile, root: Any, path: str, members: list[str], lengths: dict[str, int]
     ) -> None:
-        super().__init__(file, ".h5")
+        super().__init__(file)
         self.path, self.members, self.lengths = path, members, lengths
         self.rows, self.of_records = lengths[members[0]], members == [path]
         self.meta = {name: _plain(value) for name, value in root[path].attrs.items()}

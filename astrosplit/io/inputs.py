@@ -4,34 +4,17 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import FileError, RequestError
+from astrosplit.io.formats import is_table_name, tables_in
 from astrosplit.io.partitions import hats_rows
-from astrosplit.io.saving import FORMATS
-from astrosplit.io.stored import COMPRESSIONS, StoredFile, unreadable
+from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Table, is_instance
 
 OWN_FOLDER = ".astrosplit"  # marks an output folder
-_BINARY_SUFFIXES = {".fz", *FORMATS["fits"], *FORMATS["parquet"], *FORMATS["hdf5"]}
-# In a folder, .dat, .txt, .cat, .json and .xml are too often something else.
-_TABLE_SUFFIXES = _BINARY_SUFFIXES | {
-    ".csv",
-    ".tsv",
-    ".ecsv",
-    ".vot",
-    ".votable",
-    ".tbl",
-    ".ipac",
-    ".mrt",
-    ".jsonl",
-    ".ndjson",
-}
-_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z]")
-_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{)")
 
 
 def expand(source: Any, *, repeats: bool = False) -> list[Any]:
@@ -68,48 +51,14 @@ def names_several(source: Any) -> bool:
 
 
 def open_tables(item: Any, hdu: str | None) -> Sequence[Table]:
-    """The tables in one input. A file's format is told from its first bytes, not its name."""
+    """The tables in one input."""
     if isinstance(item, Table):
         return [item]
     if not isinstance(item, Path | StoredFile):
         from astrosplit.io.in_memory import wrap_table
 
         return [wrap_table(item)]
-    try:
-        file = StoredFile(item) if isinstance(item, Path) else item
-        item = file.path
-        magic = file.read(0, 256).tobytes()
-    except OSError as error:
-        raise unreadable(getattr(item, "path", item), error) from error
-    if magic.startswith(b"SIMPLE  ="):
-        from astrosplit.io.fits import fits_tables
-
-        return fits_tables(file, hdu)
-    if magic.startswith(b"PAR1"):
-        from astrosplit.io.parquet import ParquetTable
-
-        return [ParquetTable(file)]
-    if magic.startswith(b"\x89HDF"):
-        from astrosplit.io.hdf5 import hdf5_tables
-
-        return hdf5_tables(file, hdu)
-    if _format_suffix(item) in _BINARY_SUFFIXES:
-        raise file.damaged(f"it starts with {magic[:9]!r}, as no {_format_suffix(item)} file does")
-    if _XML.match(magic):
-        from astrosplit.io.votable import votable_tables
-
-        return votable_tables(file, hdu)
-    if _JSON.match(magic):
-        from astrosplit.io.json_records import JsonTable
-
-        return [JsonTable(file)]
-    from astrosplit.io.text_table import TextTable
-
-    return [TextTable(file)]
-
-
-def _format_suffix(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    return tables_in(StoredFile(item) if isinstance(item, Path) else item, hdu)
 
 
 def _files(path: Path) -> list[Path]:
@@ -138,6 +87,6 @@ def _tables_under(folder: Path) -> list[Path]:
             continue
         if entry.is_dir() and not (entry / OWN_FOLDER).exists():
             found += _tables_under(entry)
-        elif entry.is_file() and _format_suffix(entry) in _TABLE_SUFFIXES:
+        elif entry.is_file() and is_table_name(entry):
             found.append(entry)
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,9 +12,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from astrosplit._core.progress import Advance
-from astrosplit.io.arrow import arrow_fields, flattened, is_nested, leaves, read_arrow, to_arrow
+from astrosplit.io.arrow import (
+    arrow_array,
+    arrow_fields,
+    flattened,
+    is_nested,
+    leaves,
+    read_arrow,
+    to_arrow,
+)
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.partitions import folder_keys, hats_root, read_properties
+from astrosplit.io.saving import plain_keywords
 from astrosplit.io.stored import ReloadedTable, StoredFile
 from astrosplit.io.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.kernels.arrays import Array
@@ -24,11 +34,15 @@ _GROUP_BYTES = 16 * BLOCK_BYTES
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 
 
+def tables(file: StoredFile, wanted: str | None) -> list[ParquetTable]:
+    return [ParquetTable(file)]
+
+
 class ParquetTable(ReloadedTable):
-    format = "parquet"
+    format, suffix = "parquet", ".parquet"
 
     def __init__(self, file: StoredFile) -> None:
-        super().__init__(file, ".parquet")
+        super().__init__(file)
         with self._reading(), pq.ParquetFile(file.plain_path) as source:
             self.metadata, self.schema = source.metadata, source.schema_arrow
         self.rows = self.metadata.num_rows
@@ -148,3 +162,24 @@ class ParquetTable(ReloadedTable):
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise self.file.damaged(str(error).strip().rstrip(".")) from error
+
+
+def save(table: Any, path: Path) -> None:
+    """With true nulls for Arrow's readers, and the header from which astropy restores units."""
+    from astropy.table import represent_mixins_as_columns
+    from astropy.table.meta import get_yaml_from_table
+
+    table, arrays, fields = represent_mixins_as_columns(table), [], []
+    notes = {"table_meta_yaml": "\n".join(get_yaml_from_table(table))}
+    for name, column in table.columns.items():
+        arrays.append(arrow_array(column))
+        if column.dtype.kind in "SU":
+            if column.dtype.kind == "S" and column.ndim == 1:
+                arrays[-1] = arrays[-1].cast(pa.string())
+            notes[f"table::len::{name}"] = str(column.itemsize // column.dtype.alignment)
+        own = {"unit": column.unit, "ucd": column.meta.get("ucd")}
+        own["description"] = column.description
+        described = {key: str(value) for key, value in own.items() if value}
+        fields.append(pa.field(name, arrays[-1].type, metadata=described))
+    notes["keywords"] = json.dumps(plain_keywords(table))
+    pq.write_table(pa.table(arrays, schema=pa.schema(fields, notes)), path)

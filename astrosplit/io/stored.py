@@ -93,11 +93,14 @@ class StoredFile:
 
     def __init__(self, path: Path, unpacked: Path | None = None) -> None:
         """`unpacked` is where several processes keep the one unpacked copy."""
-        self.path, self.stamp = path, Stamp.of(path)
+        self.path = path
         self._absolute = self.plain_path = path.absolute()  # the caller may change folder later
-        with path.open("rb") as stream:
-            magic = stream.read(3)
-        self.compression = _compression(magic)
+        try:
+            self.stamp = Stamp.of(path)
+            with path.open("rb") as stream:
+                self.compression = _compression(stream.read(3))
+        except OSError as error:
+            raise unreadable(path, error) from error
         if self.compression and unpacked and unpacked.exists():
             self.plain_path = unpacked
         elif self.compression:
@@ -178,12 +181,15 @@ def chosen_tables(
 
 
 class StoredTable(RowTable):
-    """A table in a file. Its sides are compressed as the file was."""
+    """A table in a file. Its sides are compressed as the file was.
 
-    def __init__(self, file: StoredFile, usual_suffix: str) -> None:
+    They have the file's suffix, or the class's if the file has none.
+    """
+
+    def __init__(self, file: StoredFile) -> None:
         self.file, self.size = file, file.size
         self.name, self.filename = str(file.path), file.path.name
-        self.suffix = file.suffix or usual_suffix + file.compression
+        self.suffix = file.suffix or self.suffix + file.compression
         self.aligned: list[Any] = []  # the parts of the companions that are split too
 
     @abstractmethod

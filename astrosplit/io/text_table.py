@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import json
+import codecs
+import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,22 +16,73 @@ import numpy as np
 from astrosplit._core.errors import FileError
 from astrosplit._core.progress import Advance
 from astrosplit.io.arrow import trimmed
-from astrosplit.io.astropy_header import described
-from astrosplit.io.conversion import astropy_reading, typed_table
+from astrosplit.io.conversion import astropy_reading
 from astrosplit.io.records import MAX_RECORD_BYTES, Block, append_records, count_records
 from astrosplit.io.stored import ReloadedTable, StoredFile
-from astrosplit.io.table import BLOCK_BYTES, Column, Window, joined_windows
-from astrosplit.io.text_headers import declared_layout
-from astrosplit.io.text_layout import find_layout, read_head
+from astrosplit.io.table import BLOCK_BYTES, Column, Field, Window, joined_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.csv_records import scan_fixed_width, scan_records
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.kernels.text import Text, concatenate, gather_spans
 from astrosplit.kernels.threads import blocks, in_parallel
 
+HEAD_BYTES = 2**20  # the header must lie within these
+BLANKS = b" \t"
 _BLOCKS_AT_ONCE = 64
-_TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: list[Field]
+    start: int  # of the first row
+    separators: bytes = b","
+    decimal: str = "."
+    extents: Sequence[tuple[int, int]] = ()  # the characters of each column, if they are fixed
+    nulls: Mapping[str, str] = field(default_factory=dict)  # the text of a column's missing cells
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Line(NamedTuple):
+    text: str
+    end: int
+
+    def cells(self, separator: str) -> list[str]:
+        text = self.text.removeprefix("#")[: csv.field_size_limit()]
+        if separator == " ":
+            text = text.replace("\t", " ").strip()
+        if '"' not in text:
+            return text.split() if separator == " " else list(map(str.strip, text.split(separator)))
+        parsed = csv.reader([text], delimiter=separator, skipinitialspace=True)
+        return [cell.strip() for cell in next(parsed, [])]
+
+
+def read_head(file: StoredFile) -> bytes:
+    head = file.read(0, HEAD_BYTES).tobytes()
+    binary = b"\0" in head[:16] or head.startswith(b"PK\3\4")
+    if binary or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise FileError(
+            f"{file.path} is not FITS, Parquet, HDF5 or UTF-8 text: it starts with {head[:8]!r}.",
+            "Save it as one of these. A spreadsheet exports it as CSV UTF-8.",
+        )
+    return head
+
+
+def lines_of(head: bytes) -> Iterator[Line]:
+    """Those that hold anything."""
+    for match in re.finditer(rb"([^\r\n]+)(\r\n|\r|\n|\Z)", head):
+        if (text := match[1].decode(errors="replace").removeprefix("\ufeff")).strip():
+            yield Line(text, match.end())
+
+
+def header_and_row(head: bytes, marks: str) -> tuple[list[Line], Line | None]:
+    """The first lines that start with one of these marks, and the line after them."""
+    header: list[Line] = []
+    for line in lines_of(head):
+        if line.text.lstrip()[0] not in marks:
+            return header, line
+        header.append(line)
+    return header, None
 
 
 class _Scan(NamedTuple):
@@ -39,20 +92,25 @@ class _Scan(NamedTuple):
 
 
 class TextTable(ReloadedTable):
-    def __init__(self, file: StoredFile) -> None:
-        head = read_head(file)
-        self.layout = layout = declared_layout(file, head) or find_layout(file, head)
-        super().__init__(file, layout.suffix)
-        self.format = layout.format
-        self.fields = described(layout.fields, layout.astropy_header)
-        self.meta = layout.keywords
-        self._line_end = (_LINE_END.findall(head[: layout.start][-2:]) or [b"\n"])[-1]
-        declared = (layout.astropy_header or {}).get("datatype", [])
-        self._subtypes = {own["name"]: str(own.get("subtype", "")) for own in declared}
+    """A format gives the `Layout`. astropy loads its sides, under the format's name."""
+
+    is_strict = True  # a line that starts with # is a comment, and one of separators is a row
+    is_fenced = False  # fixed columns have a blank between them
+
+    def __init__(self, file: StoredFile, layout: Layout) -> None:
+        super().__init__(file)
+        self.layout, self.fields, self.meta = layout, layout.fields, layout.keywords
+        ending = file.read(max(0, layout.start - 2), min(2, layout.start)).tobytes()
+        self._line_end = (_LINE_END.findall(ending) or [b"\n"])[-1]
         self._blocks: list[Block] = []
         self._span = layout.start, file.size
-        if layout.header is not None:  # it came from another file, so the sides are another format
-            self.suffix = layout.suffix + file.compression
+
+    def side_header(self, rows: int) -> bytes:
+        """What stands above the rows of a side that has so many."""
+        return self.file.read(0, self.layout.start).tobytes()
+
+    def check_last_row(self, start: int, row: int) -> None:
+        """Raise a FileError if the row that starts at this byte should not end the file."""
 
     @property
     def estimated_rows(self) -> int:
@@ -79,27 +137,10 @@ class TextTable(ReloadedTable):
 
         return dict(zip(names, in_parallel(column, range(len(names))), strict=True))
 
-    def is_scalar(self, name: str) -> bool:
-        return "[" not in self._subtypes.get(name, "")
-
-    def cell_blocks(self, name: str) -> Iterator[Any]:
-        if self.is_scalar(name):
-            yield from super().cell_blocks(name)
-            return
-        is_single = self._subtypes[name].startswith("float32")
-        number = (lambda word: float(np.float32(word))) if is_single else float
-        for scan in (scan for scans in self._scans([name]) for scan in scans):
-            try:
-                cells = [json.loads(c or "[]", parse_float=number) for c in scan.texts[0].tolist()]
-            except (ValueError, RecursionError) as error:
-                raise self.file.damaged(f"a cell of {name!r} is no array") from error
-            yield np.fromiter(cells, object, len(cells))
-
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
-        header = self.layout.header or self.file.read(0, self.layout.start).tobytes()
         counts, done = histogram(sides, 256), 0
         for side, path in paths.items():
-            path.write_bytes(self.layout.recounted(header, int(counts[side])))
+            path.write_bytes(self.side_header(int(counts[side])))
         found = ([scan.block for scan in scans] for scans in self._scans([]))
         for stretches in [self._blocks] if self._blocks else found:
             own = sides[done : (done := done + count_records(stretches))]
@@ -108,30 +149,10 @@ class TextTable(ReloadedTable):
             )
 
     def load(self, path: Path) -> Any:
-        if self.layout.format != "csv":
-            return astropy_reading(path, format=f"ascii.{self.layout.format}")
-        import pandas as pd
+        return astropy_reading(path, format=f"ascii.{self.format}")
 
-        with path.open("rb") as stream:
-            stream.seek(self.layout.start)
-            return pd.read_csv(
-                stream,
-                sep=r"\s+" if self.layout.is_spaced else self.layout.separators.decode(),
-                decimal=self.layout.decimal,
-                names=range(len(self.fields)),
-                usecols=range(len(self.fields)),
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=["", "nan", "NaN"],
-                dtype_backend="numpy_nullable",  # keeps 64-bit ids exact beside a blank
-                low_memory=False,
-            ).set_axis([field.name for field in self.fields], axis="columns")
-
-    def as_astropy(self) -> Any:
-        if self.layout.format != "csv":
-            return super().as_astropy()
-        columns = self.read([field.name for field in self.fields], lambda size: None)
-        return typed_table(self, columns, self.layout.decimal)
+    def text_blocks(self, name: str) -> Iterator[Text]:
+        return (scan.texts[0] for scans in self._scans([name]) for scan in scans)
 
     def _scans(
         self, names: Sequence[str], advance: Advance = lambda size: None
@@ -159,25 +180,24 @@ class TextTable(ReloadedTable):
                 last = block if len(block.spans) else last
                 if misfit:
                     fault = f"has {misfit} fields, and the header has {len(slots)}"
-                    raise self._refuse(
+                    raise self.refuse(
                         start,
                         rows,
                         "has a value that reaches out of its column" if layout.extents else fault,
                         "Mend that line. If it is the last, the file may be truncated.",
                     )
                 if stop - start > MAX_RECORD_BYTES or start < stop == end:
-                    raise self._refuse(start, rows, "opens a quote that is not closed", "Close it.")
+                    raise self.refuse(start, rows, "opens a quote that is not closed", "Close it.")
             yield scans
         if last is not None and end == self.file.size:
-            self._refuse_totals(last, rows - 1)
+            self.check_last_row(last.start + int(last.spans[-1, 0]), rows - 1)
 
     def _scan(self, start: int, stop: int, slots: Array) -> _Scan:
         data, layout = self._read_lines(start, stop), self.layout
         if layout.extents:
-            records = scan_fixed_width(data, layout.extents, slots, fenced=layout.format == "ipac")
+            records = scan_fixed_width(data, layout.extents, slots, fenced=self.is_fenced)
         else:
-            strict = layout.format != "csv" or layout.is_spaced
-            records = scan_records(data, layout.separators, slots, strict=strict)
+            records = scan_records(data, layout.separators, slots, strict=self.is_strict)
         texts = [gather_spans(data, *spans) for spans in records.fields.swapaxes(0, 1)]
         block = Block(start, min(start + records.end, stop), records.spans.copy())
         return _Scan(
@@ -198,14 +218,9 @@ class TextTable(ReloadedTable):
                 return start + found.end()
             if start + length >= self.file.size:
                 return self.file.size
-        raise self._refuse(start, 0, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
+        raise self.refuse(start, 0, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
 
-    def _refuse_totals(self, last: Block, row: int) -> None:
-        start = last.start + int(last.spans[-1, 0])
-        if self.format == "csv" and _TOTALS.match(self.file.read(start, 20).tobytes()):
-            raise self._refuse(start, row, "holds totals, not an observation", "Delete that line.")
-
-    def _refuse(self, start: int, row: int, fault: str, remedy: str) -> FileError:
+    def refuse(self, start: int, row: int, fault: str, remedy: str) -> FileError:
         breaks = {ord("\n"): 0, ord("\r"): 0}
         for block in blocks(start, BLOCK_BYTES):
             data = self.file.read(block.start, block.stop - block.start)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -27,12 +28,13 @@ from astrosplit.io.records import (
     count_records,
 )
 from astrosplit.io.stored import StoredFile
-from astrosplit.io.table import BLOCK_BYTES, Column, Runs
-from astrosplit.io.votable_outline import Attributes, Outline
+from astrosplit.io.table import BLOCK_BYTES, Column, Field, Runs
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text, concatenate, gather_spans, offsets_of
 from astrosplit.kernels.threads import blocks
 from astrosplit.kernels.votable_rows import scan_binary, scan_tabledata
+
+Attributes = dict[str, str]
 
 _NUMBERS = {"unsignedByte": "u1", "short": ">i2", "int": ">i4", "long": ">i8"}
 _NUMBERS |= {"float": ">f4", "double": ">f8"}
@@ -40,6 +42,27 @@ _BITS = {"boolean": 8, "bit": 1, "char": 8, "unicodeChar": 16, "floatComplex": 6
 _BITS |= {"doubleComplex": 128} | {name: 8 * np.dtype(t).itemsize for name, t in _NUMBERS.items()}
 _ELEMENTS = _NUMBERS | {"floatComplex": ">f4", "doubleComplex": ">f8"}  # a complex counts as two
 _BASE64_LINE = 76
+
+
+@dataclass
+class Outline:
+    """A table's fields, and where its rows lie."""
+
+    index: int
+    attributes: Attributes
+    tag_start: int
+    columns: list[Attributes] = field(default_factory=list)
+    parameters: Attributes = field(default_factory=dict)
+    encoding: str = ""  # TABLEDATA, BINARY, BINARY2 or FITS; empty if it has no rows
+    stream: Attributes = field(default_factory=dict)
+    start: int = 0  # of the rows, inside their element
+    stop: int = 0
+    fields: list[Field] = field(default_factory=list)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        given = (self.attributes.get("name"), self.attributes.get("ID"), str(self.index))
+        return tuple(filter(None, given))
 
 
 def holds_one_value(column: Attributes) -> bool:

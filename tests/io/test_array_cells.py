@@ -94,7 +94,7 @@ CELLS = {
 
 @pytest.fixture(params=[50, 2**22])
 def any_block(request, monkeypatch):
-    for module in ("array_cells", "fits_copy", "hdf5", "parquet", "text_table", "votable_rows"):
+    for module in ("array_cells", "fits_rows", "hdf5", "parquet", "text_table", "votable_rows"):
         monkeypatch.setattr(f"astrosplit.io.{module}.BLOCK_BYTES", request.param)
 
 

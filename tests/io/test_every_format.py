@@ -30,7 +30,7 @@ def test_each_side_holds_its_rows_in_the_format_that_came_in(
     kind, block, tmp_path, split, monkeypatch
 ):
     path = saved(kind, tmp_path)
-    for module in ("text_table", "votable_rows", "json_records", "hdf5"):
+    for module in ("text_table", "votable_rows", "json", "hdf5"):
         monkeypatch.setattr(f"astrosplit.io.{module}.BLOCK_BYTES", block)
     run = split(path, "--id", "id")
     assert list(run.assignments.split) == list(BY_ID)

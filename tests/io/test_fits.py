@@ -93,7 +93,7 @@ def test_everything_survives(tmp_path_factory, seed, rows, block):
     hdus = [primary, awkward_table(rng, rows), fits.ImageHDU(rng.random((2, 5)), name="PSF")]
     fits.HDUList(hdus).writeto(folder / "in.fits", checksum=True)
     result = asp.split(folder / "in.fits", asp.Sources("id"), validation=0.2, balance=True)
-    with mock.patch("astrosplit.io.fits_copy.BLOCK_BYTES", block):
+    with mock.patch("astrosplit.io.fits_rows.BLOCK_BYTES", block):
         report = result.write(folder / "out", html=False)
     assert labels(result)[0] == "excluded"
     assert_sides_hold_their_rows(folder / "in.fits", folder / "out", labels(result), ".fits", [1])

@@ -1,21 +1,19 @@
-"""Finds a text table's separator, its header line, its decimal mark, and where its rows start."""
+"""CSV and white-space tables, whose separator, header line and decimal mark must be found."""
 
 from __future__ import annotations
 
-import codecs
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from astrosplit._core.errors import FileError
+from astrosplit.io.conversion import typed_table
+from astrosplit.io.saving import one_value_a_cell
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
+from astrosplit.io.text_table import BLANKS, Layout, Line, TextTable, lines_of, read_head
 
-HEAD_BYTES = 2**20  # the header must lie within these
-BLANKS = b" \t"
 _LINES_JUDGED = 60
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?\d+[ :]\d+[ :][\d.]+", re.I)
@@ -25,67 +23,53 @@ _UNIT = re.compile(
     re.I,
 )
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+(e[+-]?\d+)?", re.I)
-_IPAC_ROWS = re.compile(rb"(?im)^(\\RowsRetri?ei?ved\s*=\s*)\d+")
+_TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _NAME_WITH_UNIT = re.compile(r".+?\s*[\[(](.+)[\])]")
 
 
-@dataclass(frozen=True)
-class Layout:
-    fields: list[Field]
-    start: int  # of the first row; all before it is copied to every side
-    separators: bytes = b","
-    decimal: str = "."
-    extents: Sequence[tuple[int, int]] = ()  # the characters of each column, if they are fixed
-    nulls: Mapping[str, str] = field(default_factory=dict)  # the text of a column's missing cells
-    format: str = "csv"  # or the name that astropy has for a declared one
-    suffix: str = ".csv"
-    keywords: Mapping[str, Any] = field(default_factory=dict)
-    astropy_header: Mapping[str, Any] | None = None
-    header: bytes | None = None  # for the sides, if the file has none of its own
-
-    @property
-    def is_spaced(self) -> bool:
-        return self.separators == BLANKS
-
-    def recounted(self, header: bytes, rows: int) -> bytes:
-        """The header of a side: IPAC's may state the number of rows."""
-        return _IPAC_ROWS.sub(rb"\g<1>%d" % rows, header) if self.format == "ipac" else header
+def tables(file: StoredFile, wanted: str | None) -> list[CsvTable]:
+    return [CsvTable(file, _find_layout(file, read_head(file)))]
 
 
-class Line(NamedTuple):
-    text: str
-    end: int
-
-    def cells(self, separator: str) -> list[str]:
-        text = self.text.removeprefix("#")[: csv.field_size_limit()]
-        if separator == " ":
-            text = text.replace("\t", " ").strip()
-        if '"' not in text:
-            return text.split() if separator == " " else list(map(str.strip, text.split(separator)))
-        parsed = csv.reader([text], delimiter=separator, skipinitialspace=True)
-        return [cell.strip() for cell in next(parsed, [])]
+def save(table: Any, path: Path) -> None:
+    one_value_a_cell(table).write(path, format="ascii.csv", overwrite=True)
 
 
-def read_head(file: StoredFile) -> bytes:
-    head = file.read(0, HEAD_BYTES).tobytes()
-    binary = b"\0" in head[:16] or head.startswith(b"PK\3\4")
-    if binary or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise FileError(
-            f"{file.path} is not FITS, Parquet, HDF5 or UTF-8 text: it starts with {head[:8]!r}.",
-            "Save it as one of these. A spreadsheet exports it as CSV UTF-8.",
-        )
-    return head
+class CsvTable(TextTable):
+    format, suffix = "csv", ".csv"
+
+    def __init__(self, file: StoredFile, layout: Layout) -> None:
+        super().__init__(file, layout)
+        self.is_strict = layout.separators == BLANKS
+
+    def check_last_row(self, start: int, row: int) -> None:
+        if _TOTALS.match(self.file.read(start, 20).tobytes()):
+            raise self.refuse(start, row, "holds totals, not an observation", "Delete that line.")
+
+    def load(self, path: Path) -> Any:
+        import pandas as pd
+
+        with path.open("rb") as stream:
+            stream.seek(self.layout.start)
+            return pd.read_csv(
+                stream,
+                sep=r"\s+" if self.layout.separators == BLANKS else self.layout.separators.decode(),
+                decimal=self.layout.decimal,
+                names=range(len(self.fields)),
+                usecols=range(len(self.fields)),
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=["", "nan", "NaN"],
+                dtype_backend="numpy_nullable",  # keeps 64-bit ids exact beside a blank
+                low_memory=False,
+            ).set_axis([field.name for field in self.fields], axis="columns")
+
+    def as_astropy(self) -> Any:
+        columns = self.read([field.name for field in self.fields], lambda size: None)
+        return typed_table(self, columns, self.layout.decimal)
 
 
-def lines_of(head: bytes) -> Iterator[Line]:
-    """Those that hold anything."""
-    for match in re.finditer(rb"([^\r\n]+)(\r\n|\r|\n|\Z)", head):
-        if (text := match[1].decode(errors="replace").removeprefix("\ufeff")).strip():
-            yield Line(text, match.end())
-
-
-def find_layout(file: StoredFile, head: bytes) -> Layout:
-    """For text that declares no format."""
+def _find_layout(file: StoredFile, head: bytes) -> Layout:
     lines: list[Line] = []
     judged: list[Line] = []
     for line in (line for line in lines_of(head) if line.text.strip(" " + _SEPARATORS)):

@@ -25,11 +25,15 @@ from astrosplit.kernels.json_objects import MOST_DEPTH, find_objects
 _AS_RECORDS = "Save one object for each row, as pandas does with orient='records'."
 
 
+def tables(file: StoredFile, wanted: str | None) -> list[JsonTable]:
+    return [JsonTable(file)]
+
+
 class JsonTable(StoredTable):
-    format = "json"
+    format, suffix = "json", ".json"
 
     def __init__(self, file: StoredFile) -> None:
-        super().__init__(file, ".json")
+        super().__init__(file)
         require_memory(3 * file.size, f"Parsing {file.path}", "Cut it into smaller files.")
         lines = file.read(0, file.size)
         self._spans, stray = find_objects(lines)

@@ -1,0 +1,72 @@
+"""An IPAC table: columns of fixed width, under names between bars."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from astrosplit.io.saving import one_value_a_cell, plain_keywords
+from astrosplit.io.stored import StoredFile
+from astrosplit.io.table import Field
+from astrosplit.io.text_table import Layout, TextTable, header_and_row, read_head
+
+_START = re.compile(rb"(?:\s*+\\.*+)*+\s*\|.*\|\s+\|\s*(?:[cdfilr][a-z]*\s*\|\s*)+$|\s*\\", re.M)
+_KEYWORD = re.compile(r"\\(\w+)\s*=\s*(.*)")
+_ROW_COUNT = re.compile(rb"(?im)^(\\RowsRetri?ei?ved\s*=\s*)\d+")
+
+
+def tables(file: StoredFile, wanted: str | None) -> list[IpacTable]:
+    head = read_head(file)
+    is_ipac = _START.match(head.removeprefix(b"\xef\xbb\xbf"))
+    return [IpacTable(file, _layout(file, head))] if is_ipac else []
+
+
+def save(table: Any, path: Path) -> None:
+    table = one_value_a_cell(table)
+    for column in table.itercols():
+        if column.dtype.kind in "SU" and re.search(
+            "[\r\n]", "".join(np.asarray(column, str).ravel())
+        ):
+            raise ValueError(f"column {column.name!r} holds a line break")
+    keywords = {
+        k: {"value": " ".join(v.split()) if isinstance(v, str) else v}
+        for k, v in plain_keywords(table).items()
+    }
+    table.meta = {
+        "comments": table.meta.get("comments", []),
+        "keywords": table.meta.get("keywords", {}) | keywords,
+    }
+    table.write(path, format="ascii.ipac", overwrite=True)
+
+
+class IpacTable(TextTable):
+    format, suffix = "ipac", ".tbl"
+    is_fenced = True
+
+    def side_header(self, rows: int) -> bytes:
+        return _ROW_COUNT.sub(rb"\g<1>%d" % rows, super().side_header(rows))
+
+
+def _layout(file: StoredFile, head: bytes) -> Layout:
+    header = header_and_row(head, "\\|")[0]
+    lines = [line.text.rstrip() for line in header if line.text.lstrip().startswith("|")]
+    bars = [i for i, letter in enumerate(lines[0] if lines else "") if letter == "|"]
+    if len(bars) < 2 or "\t" in lines[0]:
+        raise file.damaged("it starts as an IPAC table does, but has no names between bars")
+    extents = [(left + 1, right) for left, right in pairwise(bars)]
+    names, _, units, nulls = (
+        [line[start:stop].strip() for start, stop in extents] for line in [*lines, "", "", ""][:4]
+    )
+    fields = [Field(name.strip("- "), unit) for name, unit in zip(names, units, strict=True)]
+    keywords = filter(None, (_KEYWORD.match(line.text) for line in header))
+    return Layout(
+        fields,
+        header[-1].end,
+        extents=extents,
+        nulls={field.name: null or "null" for field, null in zip(fields, nulls, strict=True)},
+        keywords={found[1]: found[2].strip().strip("'\"") for found in keywords},
+    )
