@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 import astrosplit as asp
@@ -72,6 +72,7 @@ def damage(content, rng):
 def test_damaged_files(kind, tmp_path):
     path = saved(kind, tmp_path, catalogue(8))
     content, rng = path.read_bytes(), np.random.default_rng(0)
+    assert len(asp.split(path, asp.Sources("id", "1arcsec"), balance=True).labels) == 24
     for trial in range(TRIALS):
         path.write_bytes(damage(content, rng))
         out, finished = tmp_path / str(trial), False
@@ -84,46 +85,68 @@ def test_damaged_files(kind, tmp_path):
 TYPED = st.text("0123456789.e+-:hdms°'\" <>=zarcyinf/", max_size=14) | st.text(max_size=5)
 
 
-@given(TYPED)
-@example("1e999d")
-@example("1e-999arcsec")
-@example("1deg**99999999")
-@example("1" + "(" * 90)
-@example("z>=1e999")
-@example("1" * 100_000)
-def test_mistyped_options(text):
-    table = {
-        "ra": np.arange(30.0),
-        "dec": np.zeros(30),
-        "z": np.arange(30.0),
-        "mjd": 6e4 + np.arange(30),
-    }
-    for rule in [
-        lambda: asp.Sources(radius=text),
-        lambda: asp.Sources(radius="1arcsec", epoch=text),
-        lambda: asp.Sources(radius="1arcsec", frame=f"fk5 {text}"),
-        lambda: asp.Sources(radius="1arcsec", angle_unit=text),
-        lambda: asp.Periods(text),
-        lambda: asp.Periods("month", longitude=text),
-        lambda: asp.Cut("mjd", 60020, gap=text),
-        lambda: asp.Cut("mjd", text),
-        lambda: asp.Cut.regime(text),
-        lambda: asp.Cut.regime(f"z>={text}"),
-    ]:
-        with capped():
-            assert len(asp.split(table, rule()).labels) == 30
+NUMBER = np.arange(30)
+TABLE = {"ra": NUMBER / 5, "dec": 1.0 + 0 * NUMBER, "z": 1.0 * NUMBER, "mjd": 6e4 + 20 * NUMBER}
+# Each way to type an option, with a sound text for it.
+OPTIONS = [
+    (lambda text: asp.Sources(radius=text), "2 arcsec"),
+    (lambda text: asp.Sources(radius="1arcsec", epoch=text), "2016.5"),
+    (lambda text: asp.Sources(radius="1arcsec", frame=f"fk5 {text}"), "J1975"),
+    (lambda text: asp.Sources(radius="1arcsec", angle_unit=text), "deg"),
+    (asp.Periods, "30d"),
+    (lambda text: asp.Periods("month", longitude=text), "70.7W"),
+    (lambda text: asp.Cut("mjd", 60400, gap=text), "30d"),
+    (lambda text: asp.Cut("mjd", text), "2024-01-01"),
+    (asp.Cut.regime, "z<=5"),
+    (lambda text: asp.Cut.regime(f"z>={text}"), "2e1"),
+]
+# Two rows, and for each column two other sound cells.
+STARS = {
+    "ra": ["1", "2"],
+    "dec": ["3", "4"],
+    "pmra": [1, 2],
+    "pmdec": [1, 2],
+    "ref_epoch": [2000] * 2,
+}
+CELLS = {
+    "ra": ["01:02:03", "04:05:06"],
+    "dec": ["-3.5", "+4e0"],
+    "date": ["2020-01-01", "2021-01-01"],
+    "pmra": ["-1.5", "2e1"],
+    "ref_epoch": ["J2000", "2016.0"],
+}
+EXTREMES = ["1e999d", "1e-999arcsec", "1deg**99999999", "1" + "(" * 90, "z>=1e999", "1" * 100_000]
 
 
-@given(st.lists(TYPED, min_size=2, max_size=2))
-def test_mistyped_cells(cells):
-    for name in ("ra", "dec", "date", "pmra", "ref_epoch"):
-        table = {
-            "ra": ["1", "2"],
-            "dec": ["3", "4"],
-            "pmra": [1, 2],
-            "pmdec": [1, 2],
-            "ref_epoch": [2000, 2016],
-        }
+@pytest.mark.parametrize(("rule", "sound"), OPTIONS, ids=[sound for _, sound in OPTIONS])
+def test_mistyped_options(rule, sound):
+    def rows(text):
+        """None after a refusal."""
         with capped():
-            result = asp.split(table | {name: cells}, asp.Sources(radius="1arcsec"), balance=True)
-            assert result.report.rows == 2
+            return len(asp.split(TABLE, rule(text)).labels)
+
+    def splits_all_or_refuses(text):
+        assert rows(text) in (30, None)
+
+    assert (rows(sound), rows(f"{sound}?x")) == (30, None)
+    for text in EXTREMES:
+        splits_all_or_refuses(text)
+    given(TYPED)(splits_all_or_refuses)()
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_mistyped_cells(name):
+    def rows(cells):
+        with capped():
+            table = STARS | {name: cells}
+            return asp.split(table, asp.Sources(radius="1arcsec"), balance=True).report.rows
+
+    # No rule reads the date, so no text there is a reason to refuse.
+    (first, second), mistyped = CELLS[name], 2 if name == "date" else None
+
+    @given(st.lists(TYPED, min_size=2, max_size=2))
+    def splits_all_or_refuses(cells):
+        assert rows(cells) in (2, mistyped)
+
+    assert (rows([first, second]), rows([first, f"{second}?x"])) == (2, mistyped)
+    splits_all_or_refuses()
