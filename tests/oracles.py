@@ -24,10 +24,22 @@ def position(text):
 
 
 def side(text, test="0.2", validation="0"):
-    place, test = position(text), Fraction(test)
+    return side_at(position(text), test, validation)
+
+
+def side_at(place, test, validation):
+    test = Fraction(test)
     if place < int(test * 2**64):
         return "test"
     return "validation" if place < int((test + Fraction(validation)) * 2**64) else "train"
+
+
+def ids_on_sides(count, test="0.2", validation="0"):
+    """So many integer ids that hash to train, as many to validation, and as many to test."""
+    ids = {"train": [], "validation": [], "test": []}
+    for number in range(20 * count + 50):
+        ids[side(str(number), test, validation)].append(number)
+    return [own[:count] for own in ids.values()]
 
 
 def canonical(text):
@@ -55,6 +67,12 @@ def same_partition(first, second):
 
 def labels(result):
     return np.asarray(result.labels).tolist()
+
+
+def outcomes(result):
+    """Each row's side, or its reason to be excluded."""
+    reasons = np.asarray(result.reasons, object)
+    return np.where(pd.isna(reasons), labels(result), reasons).tolist()
 
 
 @contextmanager

@@ -21,6 +21,8 @@ def partitions_of(rows):
         mock.patch("astrosplit.engines.usable_memory", return_value=0),
         mock.patch("astrosplit.engines.streaming_memory", return_value=0),
         partition_size(rows),
+        # A tiny part of a memory is mostly headers, which would call for ever more parts.
+        mock.patch("astrosplit.partitioned.plan.BYTES_A_PLACE", 21 + 10_000 // rows),
     ):
         yield
 
