@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from astrosplit.cli import app
+from tests.partitioning import partitions_of
 
 settings.register_profile(
     "seeded",
@@ -37,6 +38,13 @@ def data():
     if not folder.is_dir():
         pytest.skip("the real survey files are absent; ASTROSPLIT_TEST_DATA names their folder")
     return folder
+
+
+@pytest.fixture(params=[None, 4], ids=["in memory", "in partitions"])
+def partition_rows(request):
+    """Runs a test twice. Only files are split in partitions, so it must save its tables."""
+    with partitions_of(request.param):
+        yield request.param
 
 
 class Run(NamedTuple):

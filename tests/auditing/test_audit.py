@@ -50,6 +50,38 @@ def test_offending_rows_equal_brute_force(seed):
     assert report.leaks.test_rows == (expected["same-source"] & test).sum()
 
 
+@pytest.mark.parametrize("other", ["train", "validation"])
+def test_each_development_side_can_leak_into_the_test(csv, partition_rows, other):
+    def rows(*stars):
+        return pd.DataFrame({"a": stars, "b": stars, "ra": stars, "dec": stars}).assign(
+            mjd=lambda table: 60000 + table.a
+        )
+
+    test = rows(21, 22, 23, 24, 25)
+    sides = {"train": rows(1, 2), "validation": rows(11, 12)}
+    by_id, by_place = rows(3).assign(b=21), rows(4).assign(ra=24, dec=24)
+    sides[other] = pd.concat([sides[other], by_id, rows(22), by_place])
+    files = {s: csv(own.to_csv(index=False), f"{s}.csv") for s, own in sides.items()}
+    files["test"] = csv(test.to_csv(index=False), "test.csv")
+    report = asp.audit(**files, id=["a", "b"], radius="1arcsec", future=True)
+    assert (report.leaked, report.leaks.test_rows, report.leaks.validation_rows) == (True, 3, 0)
+    first = 7  # the rows of all sides are numbered as one
+    assert {kind: [row - first for row in own] for kind, own in report.offending.items()} == {
+        "same-id": [0, 1],
+        "same-position": [1, 3],
+        "same-source": [0, 1, 3],
+        "identical-row": [1],
+        "time-order": [0, 1],
+    }
+
+
+def test_validation_rows_of_trained_sources_are_counted(csv, partition_rows):
+    sides = {"train": [1, 1, 1, 2], "validation": [1, 1, 3], "test": [4, 5]}
+    files = {s: csv({"id": ids, "side": s}, f"{s}.csv") for s, ids in sides.items()}
+    leaks = asp.audit(**files, id="id").leaks
+    assert (leaks.test_rows, leaks.validation_rows) == (0, 2)
+
+
 def test_our_own_split_passes_with_the_same_figures(csv, split, audit):
     made = split(
         csv(survey(0).dropna().to_csv()), "--id", "star", "--validation", 0.2, "--shared", "ccd"

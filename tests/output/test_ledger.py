@@ -111,6 +111,26 @@ def test_reading_opens_the_test_and_preprocessing_spends_it_until_a_fresh_one(fo
     assert split.ledger.show().test == "opened"
 
 
+@pytest.mark.parametrize(("tolerance", "met"), [(0.51, True), (0.5, True), (0.49, False)])
+def test_the_tolerance_is_the_greatest_loss_that_passes(folder, tolerance, met):
+    ledger = asp.load(folder).ledger
+    ledger.declare("y", loss="mae", tolerance=tolerance)
+    score = ledger.evaluate("A", "validation", PERFECT | {"prediction": [1.0, 3.0]})
+    assert (score["loss"], score["meets_tolerance"]) == (0.5, met)
+
+
+@pytest.mark.parametrize(
+    ("opened", "first_id", "state"),
+    [(True, 0, "spent"), (False, 0, "sealed"), (True, 60, "sealed")],
+)
+def test_a_replacement_that_reuses_an_opened_test_is_spent(folder, opened, first_id, state):
+    if opened:
+        assert len(asp.load(folder).test)
+    table = {"id": range(first_id, first_id + 60)}
+    asp.split(table, asp.Sources("id")).write(folder, replace=True, html=False)
+    assert asp.load(folder).ledger.show().test == state
+
+
 def test_any_loss(folder):
     def worst_ratio(target, prediction):
         return np.max(prediction / target)

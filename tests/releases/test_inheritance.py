@@ -1,0 +1,126 @@
+"""What a release owes to the rows of earlier ones, on tables small enough to check by eye."""
+
+import itertools
+
+import pandas as pd
+import pytest
+
+import astrosplit as asp
+from tests.oracles import ids_on_sides, outcomes
+
+pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
+
+IDS = dict(zip(("train", "validation", "test"), ids_on_sides(20, validation="0.2"), strict=True))
+PAIRS = list(itertools.product(IDS, repeat=2))
+
+
+@pytest.fixture
+def release(csv, tmp_path):
+    """Splits the next release, and gives the outcomes of `rows`.
+
+    A row is the side that its new id hashes to, and its columns. It lies far from the others and
+    has a flat of its own, unless they say otherwise. One more row on each side keeps it filled.
+    """
+    unused, numbers = {side: iter(ids) for side, ids in IDS.items()}, itertools.count()
+
+    def run(*rows, **options):
+        number, table = next(numbers), []
+        for side, columns in [*rows, *((side, {}) for side in IDS)]:
+            star = next(unused[side])
+            row = {"id": star, "ra": 2 * star, "dec": 5.0, "flat": f"f{star}", "frame": f"e{star}"}
+            table.append(row | columns)
+        path = csv(pd.DataFrame(table).to_csv(index=False), f"{number}.csv")
+        if number:
+            result = asp.split(path, previous=tmp_path / f"{number - 1}", all_new=True, **options)
+        else:
+            result = asp.split(path, asp.Sources("id", trust_id=True), validation=0.2, **options)
+        result.write(tmp_path / f"{number}", html=False, labels_only=True)
+        return outcomes(result)[: len(rows)]
+
+    return run
+
+
+def at(dec):
+    return {"ra": 300.0, "dec": dec}
+
+
+def test_a_newcomer_near_a_remembered_row_of_another_side_is_excluded(release, partition_rows):
+    release(*((old, at(3 * i)) for i, (old, _) in enumerate(PAIRS)), buffer="1deg")
+    release()
+    found = release(*((new, at(3 * i + 0.9)) for i, (_, new) in enumerate(PAIRS)))
+    assert found == [new if new == old else "buffer" for old, new in PAIRS]
+
+
+def test_a_newcomer_that_shares_a_flat_across_the_test_is_excluded(release, partition_rows):
+    release(*((old, {"flat": f"shared{i}"}) for i, (old, _) in enumerate(PAIRS)), purge="flat")
+    release()
+    found = release(*((new, {"flat": f"shared{i}"}) for i, (_, new) in enumerate(PAIRS)))
+    assert found == [new if (new == "test") == (old == "test") else "purged" for old, new in PAIRS]
+
+
+def test_a_row_that_was_excluded_excludes_no_newcomer(release, partition_rows):
+    rows = ("test", at(0)), ("train", at(0.9) | {"flat": "a"})
+    assert release(*rows, buffer="1deg", purge="flat") == ["test", "buffer"]
+    assert release(("test", at(1.8) | {"flat": "a"})) == ["test"]
+
+
+@pytest.mark.parametrize(
+    ("option", "shared", "expected"),
+    [
+        ({"purge": "flat"}, {"flat": "a"}, ["train", "validation", "purged"]),
+        ({"buffer": "1deg"}, at(0), ["buffer", "validation", "buffer"]),
+    ],
+    ids=["purge", "buffer"],
+)
+def test_after_a_fresh_test_the_old_test_counts_as_validation(
+    release, partition_rows, option, shared, expected
+):
+    release(("test", shared), **option)
+    assert release(*((side, shared) for side in IDS), fresh_test=True) == expected
+
+
+def known_fault(reason):
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+
+
+BUILT_FROM = pytest.mark.parametrize(
+    ("old", "new"),
+    [({"frame": "raw"}, {"flat": "master"}), ({"flat": "master"}, {"frame": "raw"})],
+    ids=["flat from a test frame", "frame in a test flat"],
+)
+
+
+def lineage(csv, *pairs):
+    lines = "".join(f"{product},{made_of}\n" for product, made_of in pairs)
+    return {"lineage": csv(f"product,input\n{lines}", "lineage.csv"), "obs_id": "frame"}
+
+
+@BUILT_FROM
+def test_a_purge_follows_the_lineage_into_earlier_releases(release, csv, partition_rows, old, new):
+    traced, pairs = ("train", {"flat": "other"}), [("master", "raw"), ("other", "lamp")]
+    release(("test", old), traced, purge="flat", **lineage(csv, *pairs))
+    assert release(("train", new), traced) == ["purged", "train"]
+
+
+@known_fault("a release in which no flat has a lineage forgets which frames it holds")
+@BUILT_FROM
+def test_a_purge_does_so_if_one_release_has_no_traced_flat(release, csv, partition_rows, old, new):
+    release(("test", old), purge="flat", **lineage(csv, ("master", "raw")))
+    assert release(("train", new)) == ["purged"]
+
+
+def test_a_purge_does_so_if_the_lineage_grows(release, csv, partition_rows, request):
+    if partition_rows:
+        request.applymarker(known_fault("partitions remember only the frames that a lineage names"))
+    traced = "train", {"flat": "other"}
+    release(("test", {"frame": "raw"}), traced, purge="flat", **lineage(csv, ("other", "lamp")))
+    grown = lineage(csv, ("other", "lamp"), ("master", "raw"))
+    assert release(("train", {"flat": "master"}), **grown) == ["purged"]
+
+
+@known_fault("the frames of one release are not joined to the flats of another")
+@BUILT_FROM
+def test_together_follows_the_lineage_into_earlier_releases(release, csv, old, new):
+    traced, pairs = ("train", {"flat": "other"}), [("master", "raw"), ("other", "lamp")]
+    release(("test", old), traced, together="flat", **lineage(csv, *pairs))
+    assert release(("train", new), traced) == ["test", "train"]
