@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from astrosplit.cli import app
+from tests.kernels.both_ways import kernels_run_both_ways  # noqa: F401
 from tests.partitioning import partitions_of
 
 settings.register_profile(

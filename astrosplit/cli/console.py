@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -86,21 +87,19 @@ def _explain(error: Exception) -> str:
     return f"{error}.\n  Check the path, its permissions, and the free disk space."
 
 
-def _compiling_notice(console: Console) -> AbstractContextManager[None]:
-    from numba.core import event
+@contextmanager
+def _compiling_notice(console: Console) -> Iterator[None]:
+    from astrosplit.kernels.jit import compile_listeners
 
-    class Notice(event.Listener):
-        shown = False
+    @cache  # so that it is said once
+    def notice() -> None:
+        console.print("Compiling for this machine. This takes some seconds.", style="dim")
 
-        def on_start(self, started: Any) -> None:
-            if not self.shown:
-                self.shown = True
-                console.print("Compiling for this machine. This takes some seconds.", style="dim")
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Notice())
+    compile_listeners.append(notice)
+    try:
+        yield
+    finally:
+        compile_listeners.remove(notice)
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def _beyond_an_edge(normals: Array, corners: Array) -> bool:
     return False
 
 
-@kernel
+@kernel(python=False)  # it may try all pairs
 def _sweep(
     corners: Array,
     normals: Array,

@@ -111,8 +111,9 @@ def majority(keys: Array) -> Array | None:
     # Such a key wins the vote in at least one band.
     keys = readonly(keys)
     parts = bands(len(keys))
-    for candidate, lead in in_parallel(lambda part: _vote(keys[part]), parts):
-        if lead > 0 and 2 * np.count_nonzero(mask := keys == candidate) > len(keys):
+    votes = in_parallel(lambda part: _vote(keys[part]), parts)
+    for part, (row, lead) in zip(parts, votes, strict=True):
+        if lead > 0 and 2 * np.count_nonzero(mask := keys == keys[part][row]) > len(keys):
             return mask
     return None
 
@@ -175,9 +176,10 @@ def _widen(values: Array, sides: Array, ranges: Array) -> None:
 
 @kernel
 def _vote(keys: Array) -> tuple[int, int]:
-    """Boyer and Moore's vote: the only key that can have a majority, and its lead."""
-    candidate, lead = keys[0], 0
+    """Boyer and Moore's vote: a row of the only key that can have a majority, and its lead."""
+    candidate, row, lead = keys[0], 0, 0
     for i in range(len(keys)):
         candidate = keys[i] if lead == 0 else candidate
+        row = i if lead == 0 else row
         lead += 1 if keys[i] == candidate else -1
-    return candidate, lead
+    return row, lead

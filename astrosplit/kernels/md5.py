@@ -7,6 +7,9 @@ compiler turns into vector instructions. The hash only places keys; it guards no
 
 from __future__ import annotations
 
+import hashlib
+from itertools import pairwise
+
 import numpy as np
 
 from astrosplit.kernels.arrays import Array
@@ -31,7 +34,16 @@ def md5_positions(text: Text, prefix: bytes = b"", out: Array | None = None) -> 
     return positions
 
 
-@kernel
+def _hash_one_by_one(data: Array, offsets: Array, prefix: Array, *outputs: Array) -> None:
+    head, strings, positions = prefix.tobytes(), data.tobytes(), outputs[-1]
+    digests = [
+        hashlib.md5(head + strings[start:stop], usedforsecurity=False).digest()[8:]
+        for start, stop in pairwise(offsets.tolist())
+    ]
+    positions[:] = np.frombuffer(b"".join(digests), "<u8")
+
+
+@kernel(python=_hash_one_by_one)
 def _hash(
     data: Array,
     offsets: Array,

@@ -33,7 +33,13 @@ def nearest_separations(points: Array, others: Array) -> Array:
     return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(chords) / 2, 1)))
 
 
-@kernel
+def _shorten_each(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None:
+    for i, (a, b, c) in enumerate(zip(x, y, z, strict=True)):
+        squares = (a - others[0]) ** 2 + (b - others[1]) ** 2 + (c - others[2]) ** 2
+        chords[i] = np.fmin.reduce(squares, initial=chords[i])
+
+
+@kernel(python=_shorten_each)
 def _shorten(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None:
     for j in range(others.shape[1]):
         a, b, c = others[0, j], others[1, j], others[2, j]
@@ -65,8 +71,13 @@ def _track_farthest(ra: Array, dec: Array, groups: Array, least: float, state: A
 
 
 @step
+def _square(x: float) -> float:
+    return x * x
+
+
+@step
 def haversine(angle: float) -> float:
-    return math.sin(math.radians(angle) / 2) ** 2
+    return _square(math.sin(math.radians(angle) / 2))
 
 
 @step
@@ -87,7 +98,7 @@ def within(ra: Array, dec: Array, i: int, j: int, radius: float, limit: float) -
     rise = dec[i] - dec[j]
     if abs(rise) > radius:
         return False
-    if rise**2 + (ra[i] - ra[j]) ** 2 <= radius**2:  # a flat map never understates a distance
+    if _square(rise) + _square(ra[i] - ra[j]) <= _square(radius):  # a flat map never understates
         return True
     return separation_haversine(ra[i], dec[i], ra[j], dec[j]) <= limit
 

@@ -138,7 +138,7 @@ def _follow(
     count: Index = np.int64(0)
     cell: Index = np.int64(0)
     for k in range(first_track, len(groups)):
-        speed = math.hypot(east[k], north[k])
+        speed = np.hypot(east[k], north[k])
         reach = speed * max(-years_before[k], years_after[k]) + radius * (1 + 1e-5)
         poleward = abs(dec[k]) + reach
         turns = 0.5 if poleward >= 90 else min(0.5, reach / math.cos(math.radians(poleward)) / 360)

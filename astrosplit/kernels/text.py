@@ -189,7 +189,11 @@ def copy_bytes(source: Array, start: int, length: int, target: Array, at: int) -
         target[np.uint64(at + i)] = source[np.uint64(start + i)]
 
 
-@kernel
+def _gather_by_index(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
+    gathered[:] = data[np.repeat(starts - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])]
+
+
+@kernel(python=_gather_by_index)
 def _gather(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
     for i in range(len(starts)):
         copy_bytes(data, starts[i], offsets[i + 1] - offsets[i], gathered, offsets[i])

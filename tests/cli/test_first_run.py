@@ -9,9 +9,9 @@ from tests.conftest import COMPILING
 
 
 def run_copy(folder, table, out):
-    """The command, from a copy of the package. Its home is a file, so no cache fits there."""
+    """The command, from a copy of the package. Its home is that folder."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
-    environment |= {"HOME": str(table), "PYTHONPATH": str(folder)}
+    environment |= {"HOME": str(folder), "PYTHONPATH": str(folder)}
     words = [sys.executable, "-m", "astrosplit", "split", table, "--id", "star", "--no-html"]
     done = subprocess.run(
         [*words, "-o", folder / out], capture_output=True, text=True, env=environment, cwd=folder
@@ -20,16 +20,18 @@ def run_copy(folder, table, out):
     return done.stderr, (folder / out / "test.csv").read_text()
 
 
-def test_an_install_that_cannot_be_written_compiles_each_time_and_says_so(tmp_path, csv):
-    table = csv({"star": range(50)})
+def test_a_small_first_run_does_not_compile_and_a_large_one_says_so(tmp_path, csv):
     copy = shutil.copytree(
         Path(asp.__file__).parent, tmp_path / "astrosplit", ignore=lambda *_: ["__pycache__"]
     )
-    in_the_way = copy / "kernels" / "__pycache__"  # stops even root, as permissions would not
-    in_the_way.touch()
     stars = [star for star in range(50) if asp.assign(star) == "test"]
     expected = "".join(f"{line}\n" for line in ["star", *stars])
-    assert run_copy(tmp_path, table, "read-only") == (COMPILING, expected)
-    in_the_way.unlink()
+    assert run_copy(tmp_path, csv({"star": range(50)}), "small") == ("", expected)
+
+    table = csv({"star": [*range(50)] * 8000}, "large.csv")
+    expected += expected.removeprefix("star\n") * 7999
+    shutil.rmtree(copy / "kernels" / "__pycache__", ignore_errors=True)
+    (copy / "kernels" / "__pycache__").touch()  # stops even root, as permissions would not
     assert run_copy(tmp_path, table, "first") == (COMPILING, expected)
     assert run_copy(tmp_path, table, "second") == ("", expected)
+    assert any((tmp_path / ".cache" / "astrosplit").iterdir())

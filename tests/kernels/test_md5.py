@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from astrosplit.kernels import md5
 from astrosplit.kernels.md5 import md5_positions
 from astrosplit.kernels.text import Text
 from tests.oracles import position
@@ -17,6 +18,12 @@ VECTORS = {
     "604\x1f3": 124607875840920722,
     "hpx13:44385409": 3561031023301626329,
 }
+
+
+@pytest.fixture(autouse=True, params=["compiled", "as Python"])
+def way(request, monkeypatch):
+    if request.param == "as Python":
+        monkeypatch.setattr(md5, "_hash", md5._hash.in_python)
 
 
 def test_frozen_vectors():

@@ -1,0 +1,53 @@
+"""Runs some of every test file's kernel calls as Python too, and compares with the machine code."""
+
+import os
+import threading
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from astrosplit.kernels import jit, machine_code, md5
+
+SECONDS = int(os.environ.get("ASTROSPLIT_EXAMPLES", 60)) / 3000  # for each kernel and test file
+spent = Counter()
+
+
+def arrays_written(arguments):
+    return [own for own in arguments if isinstance(own, np.ndarray) and own.flags.writeable]
+
+
+def run_both_ways(kernel, *arguments):
+    written = set(map(id, arrays_written(arguments)))
+    copies = [own.copy() if id(own) in written else own for own in arguments]
+    in_python = kernel.in_python(*copies)
+    compiled = kernel.compiled(machine_code.signature_of(arguments))(*arguments)
+    message = f"{kernel.__name__} gives other results as Python than compiled"
+    assert repr(in_python) == repr(compiled), message
+    for copy, own in zip(arrays_written(copies), arrays_written(arguments), strict=True):
+        assert np.array_equal(copy, own, equal_nan=True), message
+    return compiled
+
+
+@pytest.fixture(autouse=True, scope="module")
+def kernels_run_both_ways():
+    spent.clear()
+
+    def call(kernel, *arguments):
+        compiled = kernel.compiled(machine_code.signature_of(arguments))
+        if (
+            spent[kernel] > SECONDS
+            or sum(np.asarray(own).nbytes for own in arguments) > jit.SMALL_BYTES
+            or threading.current_thread() is not threading.main_thread()  # others may write too
+            or kernel is md5._hash  # its scratch arrays differ: test_md5.py tries both ways
+        ):
+            return compiled(*arguments)
+        start = time.thread_time()
+        result = run_both_ways(kernel, *arguments)
+        spent[kernel] += time.thread_time() - start
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jit.Kernel, "__call__", call)
+        yield
