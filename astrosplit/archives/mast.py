@@ -32,17 +32,15 @@ class _Client(PortalAPI):
     TIMEOUT = math.inf  # the connection keeps the time
 
     def __init__(self, connection: Connection) -> None:
-        super().__init__(connection.session)
+        super().__init__(connection)
         self.MAST_REQUEST_URL = f"{connection.url}/api/v0/invoke"
         self.COLUMNS_CONFIG_URL = f"{connection.url}/portal/Mashup/Mashup.asmx/columnsconfig"
-        self._column_configs: dict[str, Any] = {}  # else shared with other servers' clients
+        self.archive = connection.name
 
-    def describe_columns(self, service: str) -> dict[str, dict[str, Any]]:
-        self._get_col_config(service, _CONE)
-        return self._column_configs[service]
-
-    def joined(self, responses: list[Any]) -> Table:
-        return self._parse_result(responses)
+    def service_request_async(self, *arguments: Any, **options: Any) -> list[Any]:
+        responses = super().service_request_async(*arguments, **options)
+        _require_every_page((response.json() for response in responses), self.archive)
+        return responses
 
 
 def fetch_mast(
@@ -84,13 +82,11 @@ def fetch_mast(
     destination = Destination(out, overwrite)
     client, service = _Client(connection), _CONE if not criteria else _BOTH if cone else _FILTERED
     with connection.asking(), warnings.catch_warnings(action="ignore"):
-        described = client.describe_columns(service)
+        described = connection.post(client.COLUMNS_CONFIG_URL, {"colConfigId": _CONE}).json()
         require_columns(criteria, list(described), _LOG)
         filters = [_filter(client, service, *criterion) for criterion in criteria.items()]
         parameters = _parameters(cone, filters)
-        responses = client.service_request_async(service, parameters)
-        _require_every_page((response.json() for response in responses), connection.name)
-        table = client.joined(responses)
+        table = client.service_request(service, parameters)
         _describe(table, described)
     if wanted not in ([], ["all"]):
         require_columns(wanted, table.colnames, _LOG)

@@ -35,11 +35,11 @@ class _Client(SimbadClass):
     @cached_property
     def tap(self) -> TAPService:
         url = self._connection.url.removesuffix("/sim-tap").removesuffix("/simbad")
-        return TAPService(f"{url}/simbad/sim-tap", session=self._connection.session)
+        return TAPService(f"{url}/simbad/sim-tap", session=self._connection)
 
     @cached_property
     def hardlimit(self) -> int:
-        return row_limit(self.tap)
+        return row_limit(self._connection, self.tap)
 
     def query_tap(self, query: str, *, maxrec: int, script_infos: Table, **_: Any) -> Table:
         """Unlike astroquery's, this notices an overflow."""

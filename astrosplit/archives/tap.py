@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from contextlib import suppress
 from typing import Any
 
 from astropy.table import Table
 from pyvo.dal import TAPService
+from pyvo.io.vosi import parse_capabilities
 
 from astrosplit._core.errors import Remedy, RequestError
 from astrosplit.archives import RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
 from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import CHECK_QUERY, ArchiveError, NoAnswerError, no_rows, one_line
-from astrosplit.archives.transport import Abort
 from astrosplit.archives.votables import Reply, read_reply
 
-_NO_LIMIT = 2**31 - 1
+# OpenCADC's servers add one to MAXREC in 32 bits, and fail if that overflows.
+_MOST_ROWS = 2_000_000_000
 _FIRST_POLL_S, _LONGEST_POLL_S, _DELETION_S = 0.1, 15, 10
 
 
@@ -53,13 +55,13 @@ def fetch_tap(
         maxrec = whole_number(maxrec, "maxrec", least=1, example=1_000_000)
     connection = Connection("TAP", url, timeout, retries)
     destination = Destination(out, overwrite)
-    service, jobs = TAPService(connection.url, session=connection.session), []
+    service, jobs = TAPService(connection.url, session=connection), []
     remedies: list[Remedy] = ["Fetch it in parts with WHERE; split takes several files as one."]
     remedies += [("Or run it as a job", "--async-job")] * (not async_job)
     remedies += ["Or leave out --maxrec."] * (maxrec is not None)
     try:
         with connection.asking():
-            limit = maxrec or row_limit(service)
+            limit = min(maxrec or row_limit(connection, service), _MOST_ROWS)
             if async_job:
                 jobs.append(service.submit_job(query, maxrec=limit))
                 reply = _run_job(connection, jobs[0])
@@ -76,17 +78,18 @@ def fetch_tap(
     return destination.keep(connection.stamped(table, query))
 
 
-def row_limit(service: TAPService) -> int:
+def row_limit(connection: Connection, service: TAPService) -> int:
     """The most rows that the service gives. Unless asked for them, it stops much earlier."""
     try:
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            hard = service.get_tap_capability().outputlimit.hard
-            if hard.unit == "row" and hard.content > 0:
-                return int(hard.content)
-    except Abort as abort:  # queries may work where the capabilities are absent
-        if isinstance(abort.error, NoAnswerError):
-            raise
-    return _NO_LIMIT
+        stated = connection.get(f"{service.baseurl}/capabilities").content
+        with warnings.catch_warnings(action="ignore"):
+            capabilities = parse_capabilities(io.BytesIO(stated))
+        hard = next(own.outputlimit.hard for own in capabilities if hasattr(own, "outputlimit"))
+        return int(hard.content) if hard.unit == "row" and hard.content > 0 else _MOST_ROWS
+    except NoAnswerError:
+        raise
+    except Exception:  # queries may work where the capabilities are absent or unreadable
+        return _MOST_ROWS
 
 
 def run_query(
@@ -108,4 +111,4 @@ def _run_job(connection: Connection, job: Any) -> Reply:
         raise ArchiveError(
             f"The job of {connection.name} ended as {state.phase}: {said}.", CHECK_QUERY
         )
-    return read_reply(connection.session.get(job.result_uri).content, connection.name)
+    return read_reply(connection.get(job.result_uri).content, connection.name)

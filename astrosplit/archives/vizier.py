@@ -23,28 +23,6 @@ _COMPUTED = re.compile(r"_\w+", re.ASCII)  # such as _r and _RAJ2000, which Vizi
 _USUAL_COLUMNS, _ALL_COLUMNS, _ALL_ROWS = "*", "**", -1
 
 
-class _Client(VizierClass):
-    def __init__(self, connection: Connection, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._connection, self._session = connection, connection.session
-
-    def _server_to_url(self, return_type: str = "votable") -> str:
-        return f"{self._connection.url}/viz-bin/{return_type}"
-
-    def _request(self, *arguments: Any, **options: Any) -> Any:
-        return super()._request(*arguments, **options | {"cache": False})
-
-    def ask(self, name: str, cone: Cone | None = None) -> tuple[Reply, str]:
-        """The reply, and the request's text."""
-        if cone is None:
-            response = self.get_catalogs_async(name)
-        else:
-            centre = SkyCoord(cone.ra_deg, cone.dec_deg, unit="deg")
-            radius = Angle(cone.radius_deg, "deg")
-            response = self.query_region_async(centre, radius=radius, catalog=name, frame="icrs")
-        return read_reply(response.content, self._connection.name), self._last_query.data
-
-
 def fetch_vizier(
     catalogue: str,
     *,
@@ -89,23 +67,36 @@ def fetch_vizier(
     destination = Destination(out, overwrite)
     with connection.asking():
         # VizieR ignores columns that it does not know, so one row of each table is seen first.
-        preview, _ = _Client(connection, columns=[_ALL_COLUMNS], row_limit=1).ask(wanted)
+        preview, _ = _ask(connection, VizierClass(columns=[_ALL_COLUMNS], row_limit=1), wanted)
         name = _only_table(preview, wanted)
         named = [c for c in columns if c not in (_USUAL_COLUMNS, _ALL_COLUMNS)]
         stored = [c for c in named if not _COMPUTED.fullmatch(c)]
         require_columns([*stored, *constraints], preview.tables[name].colnames, name)
-        reply, query = _Client(
-            connection,
-            columns=columns or [_USUAL_COLUMNS],
-            column_filters=constraints,
-            row_limit=_ALL_ROWS,
-        ).ask(name, cone)
+        client = VizierClass(
+            columns=columns or [_USUAL_COLUMNS], column_filters=constraints, row_limit=_ALL_ROWS
+        )
+        reply, query = _ask(connection, client, name, cone)
     reply.require_whole("Fetch it in parts with --where; split takes several files as one.")
     found = reply.tables.get(name, Table())
     if not len(found):
         raise no_rows(connection.name)
     require_columns(named, found.colnames, "VizieR's reply")
     return destination.keep(connection.stamped(found, query))
+
+
+def _ask(
+    connection: Connection, client: VizierClass, name: str, cone: Cone | None = None
+) -> tuple[Reply, str]:
+    """The reply, and the request's text, which astroquery writes."""
+    if cone is None:
+        query = client.get_catalogs_async(name, get_query_payload=True)
+    else:
+        centre, radius = SkyCoord(*cone[:2], unit="deg"), Angle(cone.radius_deg, "deg")
+        query = client.query_region_async(
+            centre, radius=radius, catalog=name, frame="icrs", get_query_payload=True
+        )
+    response = connection.post(f"{connection.url}/viz-bin/votable", query.encode())
+    return read_reply(response.content, connection.name), query
 
 
 def _constraints(where: Mapping[str, Any]) -> dict[str, str]:

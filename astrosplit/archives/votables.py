@@ -21,6 +21,10 @@ _STREAM = re.compile(rb"<(\w+:)?STREAM[\s>]")
 _TEXT_FIELD = re.compile(rb"""<(\w+:)?FIELD\s[^<>]*datatype=["']\w*[Cc]har["'][^<>]*>""")
 _WIDTH = re.compile(rb"""arraysize=["']\d+\*?["']""")
 _ROWS_ELSEWHERE = re.compile(rb"<(\w+:)?STREAM\s[^<>]*href\s*=")
+# astropy skips the notices between the last row and the end of DATA, so they are moved after it.
+_LAST_NOTICES = re.compile(
+    rb"(</(?:\w+:)?(?:TABLEDATA|BINARY2?)\s*>)(.*?)(</(?:\w+:)?DATA\s*>)", re.S
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Reply:
 
 def read_reply(content: bytes, archive: str) -> Reply:
     _require_document(content, archive)
+    content = _LAST_NOTICES.sub(rb"\1\3\2", content)
     if b"TABLEDATA" in content and not _STREAM.search(content):
         content = _TEXT_FIELD.sub(lambda tag: _WIDTH.sub(b'arraysize="*"', tag[0]), content)
     with warnings.catch_warnings():

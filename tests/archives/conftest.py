@@ -5,7 +5,7 @@ import threading
 import pytest
 from click.testing import CliRunner
 
-from astrosplit.archives import transport
+from astrosplit.archives import connection
 from astrosplit.cli import app
 from tests.archives.simulated import Archives
 from tests.conftest import Run
@@ -31,8 +31,8 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr(transport, "REQUEST_INTERVAL_S", 0)
-    monkeypatch.setattr(transport, "FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr(connection, "REQUEST_INTERVAL_S", 0)
+    monkeypatch.setattr(connection, "BACKOFF_S", 0.01)
 
 
 @pytest.fixture

@@ -182,6 +182,8 @@ class Archives(ThreadingHTTPServer):
                 for main_id in OBJECTS.get(name.replace(" ", "").lower(), [""])
             ]
         limit = min(int(request.form.get("MAXREC", self.default_limit)), self.hard_limit)
+        if limit + 1 >= 2**31:  # as OpenCADC's servers, which ask their database for one row more
+            return reply(b"PSQLException: LIMIT must not be negative", 400)
         overflow = status("OVERFLOW") * (len(rows) > limit)
         return reply(document(status("OK"), table_xml(rows[:limit], fields), overflow))
 

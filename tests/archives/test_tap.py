@@ -21,6 +21,18 @@ def test_a_service_without_capabilities(server, absent):
     assert len(asp.fetch_tap(server.url, QUERY)) == len(STARS)
 
 
+@pytest.mark.parametrize("flags", [[], ["--async"], ["--maxrec", 2**40]])
+@pytest.mark.parametrize("stated", [False, True])
+def test_the_row_limit_fits_a_server_that_adds_one_in_32_bits(server, ask, stated, flags):
+    server.hard_limit, server.faults["capabilities"] = 2**31 - 1, [reply(code=404)] * (not stated)
+    assert f"Saved {len(STARS)} rows" in ask("tap", QUERY, *flags).stdout
+
+
+def test_a_limit_that_the_service_does_not_state_is_noticed(server, ask):
+    server.hard_limit, server.faults["capabilities"] = 50, [reply(code=404)]
+    assert ask("tap", QUERY).refused("limit of 50 rows")
+
+
 @pytest.mark.parametrize("flags", [[], ["--async"], ["--maxrec", 50]])
 def test_an_overflow_is_an_error(server, ask, flags):
     server.hard_limit = 50
@@ -31,6 +43,8 @@ def test_an_overflow_is_an_error(server, ask, flags):
     ("body", "phrase"),
     [
         (document(status("OK"), table_xml(), after=status("OVERFLOW")), "limit of 60 rows"),
+        (document(table_xml().replace("</DATA>", status("OVERFLOW") + "</DATA>")), "limit of 60"),
+        (document(table_xml().replace("</TABLE>", status("OVERFLOW") + "</TABLE>")), "limit of 60"),
         (document(status("OK"), table_xml(STARS * 2)), "limit of 120 rows"),
         (document(status("OK"), table_xml(), after=status("ERROR", "Disk full")), "Disk full"),
         (document(status("OK"), table_xml([])), "found no rows"),
@@ -38,7 +52,7 @@ def test_an_overflow_is_an_error(server, ask, flags):
         (document(table_xml([[2**63 + 5]], {"id": 'datatype="long"'})), "out of range"),
         (document('<TABLE><DATA><BINARY><STREAM href="rows"/></BINARY></DATA></TABLE>'), "another"),
     ],
-    ids=["overflow", "unflagged", "late error", "empty", "no table", "clipped id", "elsewhere"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unsound_results(server, ask, body, phrase):
     server.hard_limit, server.faults["sync"] = 120, [reply(body)]

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 import astrosplit as asp
-from astrosplit.archives import transport
+from astrosplit.archives import connection
 from tests.archives.simulated import IDS, document, reply, slowly, status, table_xml
 
 WHOLE = document(table_xml())
@@ -105,12 +105,12 @@ def test_compression_and_redirects_with_cookies(server):
 
 
 def test_pauses_double_and_obey_retry_after(server, monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_PAUSE_S", 0.05)
-    busy = [reply(code=503, headers={"Retry-After": "soon"})] * 2
+    monkeypatch.setattr(connection, "BACKOFF_S", 0.05)
+    busy = [reply(code=503, headers={"Retry-After": "soon"})] * 3
     server.faults["sync"] = [*busy, reply(code=429, headers={"Retry-After": 1})]
-    asp.fetch_tap(server.url, QUERY)
+    asp.fetch_tap(server.url, QUERY, retries=4)
     waited = pauses(server.sent("sync"))
-    assert all(own >= least for own, least in zip(waited, [0.05, 0.1, 1], strict=True))
+    assert all(own >= least for own, least in zip(waited, [0, 0.1, 0.2, 1], strict=True))
 
 
 @pytest.mark.parametrize("as_date", [False, True])
