@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+COMPILED_ONLY = True  # kernels that ran as Python would be counted
+
 
 def save_files(folder, count):
     folder.mkdir()

@@ -31,13 +31,15 @@ def run_both_ways(kernel, *arguments):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def kernels_run_both_ways():
+def kernels_run_both_ways(request):
+    """A file that counts Python's calls sets `COMPILED_ONLY`."""
     spent.clear()
 
     def call(kernel, *arguments):
         compiled = kernel.compiled(machine_code.signature_of(arguments))
         if (
             spent[kernel] > SECONDS
+            or hasattr(request.module, "COMPILED_ONLY")
             or sum(np.asarray(own).nbytes for own in arguments) > jit.SMALL_BYTES
             or threading.current_thread() is not threading.main_thread()  # others may write too
             or kernel is md5._hash  # its scratch arrays differ: test_md5.py tries both ways
