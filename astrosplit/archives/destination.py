@@ -13,6 +13,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from astrosplit._core.errors import OutputError
+from astrosplit.io.column_notes import notes_of
 from astrosplit.io.saving import format_of, save_table
 
 PathLike = str | os.PathLike[str]
@@ -92,6 +93,6 @@ def _survives_in_card(text: str) -> bool:
 def _metadata(table: Table) -> dict[str, Any]:
     columns = {}
     for name, own in table.columns.items():
-        about = {"unit": own.unit, "ucd": own.meta.get("ucd"), "description": own.description}
+        about = {"unit": own.unit, **notes_of(own), "description": own.description}
         columns[name] = {key: str(value) for key, value in about.items() if value is not None}
     return {**table.meta, "columns": columns}

@@ -13,6 +13,8 @@ from astropy.table import Table, vstack
 
 from astrosplit._core.errors import Remedy, counted
 from astrosplit.archives.failures import CHECK_QUERY, TRY_ELSEWHERE, ArchiveError, gist, one_line
+from astrosplit.io.column_notes import add_notes
+from astrosplit.io.votable import fields_of
 
 _START = re.compile(rb"<(\w+:)?VOTABLE[\s>]")
 _END = re.compile(rb"</(\w+:)?VOTABLE\s*>")
@@ -103,5 +105,6 @@ def _tables(document: votable.tree.VOTableFile) -> dict[str, Table]:
         for element in resource.iter_tables():
             first = document.get_table_by_id(element.ref) if element.ref else element
             piece = element.to_table(use_names_over_ids=True)
+            add_notes(piece, fields_of(document, first))
             pieces.setdefault(first.name or "", []).append(piece)
     return {name: vstack(own, "exact") for name, own in pieces.items()}

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from astrosplit._core.progress import Advance
+from astrosplit.io.column_notes import noted
 from astrosplit.io.stored import damaged
 from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.text import Text
@@ -38,10 +39,9 @@ def described(fields: Sequence[Field], header: Header | None) -> list[Field]:
     """With units, UCDs and frames, and one more field for each Time that is stored in two."""
     if header is None:
         return list(fields)
-    notes: dict[str, dict[str, Any]] = {}
-    for column in header["datatype"]:
-        own = {"unit": column.get("unit"), "ucd": _mapping(column.get("meta")).get("ucd")}
-        notes[column["name"]] = {key: str(value) for key, value in own.items() if value}
+    columns = header["datatype"]
+    metas = {own["name"]: _mapping(own.get("meta")) for own in columns}
+    notes: dict[str, Any] = {c["name"]: {"unit": str(c["unit"])} for c in columns if c.get("unit")}
     names, times = {field.name for field in fields}, []
     mixins = _mapping(header["meta"].get("__serialized_columns__"))
     mixins |= {f"{name}.obstime": _mapping(own).get("obstime") for name, own in mixins.items()}
@@ -56,7 +56,8 @@ def described(fields: Sequence[Field], header: Header | None) -> list[Field]:
             frame = f"{parts['frame']} J{equinox}" if equinox else str(parts["frame"])
             for axis, ucd in _AXES.items():
                 notes.setdefault(f"{name}.{axis}", {}).update(ucd=ucd, frame=frame, epoch=epoch)
-    return [*(field._replace(**notes.get(field.name, {})) for field in fields), *times]
+    fields = [field._replace(**notes.get(field.name, {})) for field in fields]
+    return [*(noted(field, metas.get(field.name, {})) for field in fields), *times]
 
 
 def read_columns(table: Table, names: Sequence[str], advance: Advance) -> dict[str, Column]:

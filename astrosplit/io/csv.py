@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import FileError
+from astrosplit.io.column_notes import noted, notes_of
 from astrosplit.io.conversion import typed_table
-from astrosplit.io.saving import one_value_a_cell
+from astrosplit.io.saving import one_value_a_cell, warn_of_loss
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
 from astrosplit.io.text_table import BLANKS, Layout, Line, TextTable, lines_of, read_head
@@ -26,13 +27,27 @@ _FRACTION = re.compile(r"[+-]?\d+([.,])\d+(e[+-]?\d+)?", re.I)
 _TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _NAME_WITH_UNIT = re.compile(r".+?\s*[\[(](.+)[\])]")
 
+# What would change a position or a time if it were lost.
+_SYSTEM_KEYWORD = re.compile(r"EQUINOX|TIME(SYS|UNIT|ZERO)|[MB]?JDREF[IF]?")
+_UNUSUAL_UNIT = re.compile(r"(?i)jd|^(rad|h|hourangle|arcsec ?/ ?yr)$")
+
 
 def tables(file: StoredFile, wanted: str | None) -> list[CsvTable]:
     return [CsvTable(file, _find_layout(file, read_head(file)))]
 
 
 def save(table: Any, path: Path) -> None:
-    one_value_a_cell(table).write(path, format="ascii.csv", overwrite=True)
+    table = one_value_a_cell(table)
+    table.write(path, format="ascii.csv", overwrite=True)
+    facts = [f"{k} is {v}" for k, v in table.meta.items() if _SYSTEM_KEYWORD.fullmatch(str(k))]
+    for name, column in table.columns.items():
+        field = noted(Field(name, str(column.unit or "")), notes_of(column))
+        is_usual = re.fullmatch(r"|icrs.*|fk5( J?2000\.?0*)?", field.frame)
+        facts += [f"{name} is in the frame {field.frame}"] * (not is_usual)
+        is_dated = field.epoch and "ref_epoch" not in table.colnames
+        facts += [f"{name} is at the epoch {field.epoch}"] * bool(is_dated)
+        facts += [f"{name} is in {field.unit}"] * bool(_UNUSUAL_UNIT.search(field.unit))
+    warn_of_loss(path, facts)
 
 
 class CsvTable(TextTable):

@@ -11,6 +11,7 @@ import numpy as np
 from astrosplit._core.errors import MissingColumnError
 from astrosplit._core.progress import Advance
 from astrosplit.io.astropy_header import Header, described, parse_header
+from astrosplit.io.column_notes import add_notes
 from astrosplit.io.conversion import astropy_reading, typed_table
 from astrosplit.io.fits_header import CARD, Hdu, keyword_name, read_hdus
 from astrosplit.io.fits_rows import (
@@ -115,12 +116,7 @@ class FitsTable(ReloadedTable):
 
     def load(self, path: Path) -> Any:
         table = astropy_reading(path, format="fits", hdu=self.hdu.index)
-        for field in self.fields:
-            if field.ucd and field.name in table.columns:
-                table[field.name].info.meta = {
-                    **(table[field.name].info.meta or {}),
-                    "ucd": field.ucd,
-                }
+        add_notes(table, self.fields)
         return table
 
     def _astropy_header(self) -> Header | None:

@@ -14,6 +14,7 @@ from isal.isal_zlib import crc32
 from astrosplit._core.errors import ColumnError, DataError, OutputError, RequestError
 from astrosplit._core.progress import Advance
 from astrosplit.io.arrow import arrow_array, arrow_fields, flattened, to_arrow
+from astrosplit.io.column_notes import noted, notes_of
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.inputs import is_lazy
 from astrosplit.io.sequences import to_column
@@ -181,7 +182,7 @@ class _AstropyTable(InMemory):
         return [
             field
             for name, column in self.table.columns.items()
-            for field in _fields_of(name, column, (column.info.meta or {}).get("ucd") or "")
+            for field in _fields_of(name, column, notes_of(column))
         ]
 
     def cells(self, name: str) -> Any:
@@ -276,10 +277,10 @@ class _ArrayDict(InMemory):
         return pa.table(arrays, schema=pa.schema(fields))
 
 
-def _fields_of(name: str, values: Any, ucd: str = "") -> list[Field]:
+def _fields_of(name: str, values: Any, notes: Any = None) -> list[Field]:
     """A SkyCoord gives its ICRS position and any motion, named as astropy saves them."""
     if not is_instance(values, "astropy.coordinates", "SkyCoord"):
-        return [Field(name, _unit_of(values), ucd)]
+        return [noted(Field(name, _unit_of(values)), notes or {})]
     time = getattr(values, "obstime", None)
     epoch = float(time.jyear) if time is not None and time.isscalar else None
     fields = [Field(f"{name}.{x}", "deg", f"pos.eq.{x}", "icrs", epoch) for x in ("ra", "dec")]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from astrosplit.io.column_notes import NOTES, noted, notes_of
 from astrosplit.io.saving import one_value_a_cell, plain_keywords
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
 from astrosplit.io.text_table import Layout, TextTable, header_and_row, read_head
 
 _START = re.compile(rb"(?:\s*+\\.*+)*+\s*\|.*\|\s+\|\s*(?:[cdfilr][a-z]*\s*\|\s*)+$|\s*\\", re.M)
-_KEYWORD = re.compile(r"\\(\w+)\s*=\s*(.*)")
+_KEYWORD = re.compile(r"\\([\w-]+)\s*=\s*(.*)")
 _ROW_COUNT = re.compile(rb"(?im)^(\\RowsRetri?ei?ved\s*=\s*)\d+")
 
 
@@ -26,6 +27,7 @@ def tables(file: StoredFile, wanted: str | None) -> list[IpacTable]:
 
 
 def save(table: Any, path: Path) -> None:
+    """A name may hold only 40 letters, digits and `_`, so others are changed."""
     table = one_value_a_cell(table)
     for column in table.itercols():
         if column.dtype.kind in "SU" and re.search(
@@ -36,8 +38,18 @@ def save(table: Any, path: Path) -> None:
         k: {"value": " ".join(v.split()) if isinstance(v, str) else v}
         for k, v in plain_keywords(table).items()
     }
+    comments = list(table.meta.get("comments", []))
+    for column in list(table.itercols()):
+        name = stem = re.sub(r"\W", "_", column.name, flags=re.ASCII)[:40]
+        if name != column.name:
+            others = (f"{stem[:34]}_{n}" for n in count(2))
+            while name in table.colnames:
+                name = next(others)
+            comments.append(f"{name} is the column {column.name!a}")
+            table.rename_column(column.name, name)
+        keywords |= {f"{name}__{key}": {"value": own} for key, own in notes_of(column).items()}
     table.meta = {
-        "comments": table.meta.get("comments", []),
+        "comments": comments,
         "keywords": table.meta.get("keywords", {}) | keywords,
     }
     table.write(path, format="ascii.ipac", overwrite=True)
@@ -62,11 +74,15 @@ def _layout(file: StoredFile, head: bytes) -> Layout:
         [line[start:stop].strip() for start, stop in extents] for line in [*lines, "", "", ""][:4]
     )
     fields = [Field(name.strip("- "), unit) for name, unit in zip(names, units, strict=True)]
-    keywords = filter(None, (_KEYWORD.match(line.text) for line in header))
+    matches = filter(None, (_KEYWORD.match(line.text) for line in header))
+    keywords = {found[1]: found[2].strip().strip("'\"") for found in matches}
     return Layout(
-        fields,
+        [
+            noted(f, {key: keywords.pop(f"{f.name}__{key}", "") for key in NOTES.values()})
+            for f in fields
+        ],
         header[-1].end,
         extents=extents,
         nulls={field.name: null or "null" for field, null in zip(fields, nulls, strict=True)},
-        keywords={found[1]: found[2].strip().strip("'\"") for found in keywords},
+        keywords=keywords,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,11 @@ class ParquetTable(ReloadedTable):
             ]
         else:
             self.meta = {key.upper(): value for key, value in folder_keys(file.path).items()}
+            with suppress(ValueError, TypeError, RecursionError):  # unless `save` wrote them
+                self.meta = {
+                    **json.loads((self.schema.metadata or {}).get(b"keywords", "{}")),
+                    **self.meta,
+                }
         self._nested = {f.name for f in leaves(self.schema) if is_nested(f.type)}
 
     def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:

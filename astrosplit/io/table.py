@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from astrosplit.kernels.text import Text
 
 FILENAME = "filename"
 BLOCK_BYTES = 2**22  # how much of a file a thread handles at once
+_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?(e[+-][0-9]+)?")
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -35,6 +37,7 @@ class Field(NamedTuple):
     ucd: str = ""
     frame: str = ""  # of a coordinate: astropy's name, and any equinox, as `fk4 B1950`
     epoch: float | None = None  # the Julian year of a coordinate
+    timesys: str = ""  # of a time: VOTable's origin, scale and place, as `MJD-origin TT GEOCENTER`
 
 
 class Window(NamedTuple):
@@ -168,6 +171,9 @@ class Table(ABC):
     def keyword(self, name: str) -> Any:
         """A value from the file's header, or None."""
         value = self.meta.get(name, self.meta.get(name.upper()))
+        if isinstance(value, str) and _NUMBER.fullmatch(value):  # some formats store only text
+            number = int(value) if value.lstrip("-").isdigit() else float(value)
+            return number if str(number) == value else value
         return value if isinstance(value, str | int | float) else None
 
     @property

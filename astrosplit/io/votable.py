@@ -13,9 +13,10 @@ import numpy as np
 
 from astrosplit._core.errors import ColumnError, FileError
 from astrosplit._core.progress import Advance
+from astrosplit.io.column_notes import add_notes, noted, notes_of
 from astrosplit.io.conversion import astropy_reading
 from astrosplit.io.records import append_bytes, append_whole
-from astrosplit.io.saving import plain_keywords, widened, without_mixins
+from astrosplit.io.saving import plain_keywords, warn_of_loss, widened, without_mixins
 from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.io.table import Column, Field
 from astrosplit.io.votable_rows import Attributes, Outline, holds_one_value, rows_of
@@ -24,7 +25,7 @@ from astrosplit.kernels.arrays import Array
 _ROWS_OPEN = re.compile(rb"<((?:[\w.-]{1,40}:)?(?:TABLEDATA|STREAM))(?:\s[^<>]*)?>")
 _BLANK = re.compile(rb"\s*")
 _SYSTEMS = {"eq_FK4": "fk4", "eq_FK5": "fk5", "ICRS": "icrs", "galactic": "galactic"}
-_TIME_ORIGINS = {"MJD-origin": "MJD", "JD-origin": "JD"}
+_TIMESYS = ("timeorigin", "timescale", "refposition")
 _ROW_COUNT = re.compile(rb"""\A([^>]*?\snrows\s*=\s*["'])\d+""")
 
 
@@ -95,18 +96,68 @@ class VoTable(ReloadedTable):
 
     def load(self, path: Path) -> Any:
         options = {"table_id": self.outline.index, "use_names_over_ids": True}
-        return astropy_reading(path, format="votable", **options)
+        table = astropy_reading(path, format="votable", **options)
+        add_notes(table, self.fields)
+        return table
 
 
 def save(table: Any, path: Path) -> None:
-    from astropy.io.votable import from_table
-    from astropy.io.votable.tree import Info
+    from astropy.io.votable import from_table, tree
 
     wider = {"int8": "int16", "uint16": "int32", "uint32": "int64", "float16": "float32"}
-    document = from_table(widened(without_mixins(table), wider))
-    for name, value in plain_keywords(table).items():
-        document.resources[0].infos.append(Info(name=name, value=str(value)))
+    table = widened(without_mixins(table), wider)
+    document = from_table(table)
+    resource, element = document.resources[0], document.get_first_table()
+    for n, (name, value) in enumerate(plain_keywords(table).items()):
+        resource.infos.append(tree.Info(name=name, value=str(value)))
+        text = {"datatype": "unicodeChar", "arraysize": "*", "value": str(value)}
+        element.params.append(tree.Param(document, f"_keyword{n}", name, **text))
+    systems: dict[str, str] = {}
+    for field, column in zip(element.fields, table.itercols(), strict=True):
+        if attributes := _system(column, path):
+            is_new = str(attributes) not in systems
+            field.ref = name = systems.setdefault(str(attributes), f"_system{len(systems)}")
+            if is_new and "system" in attributes:
+                resource.coordinate_systems.append(tree.CooSys(name, **attributes))
+            elif is_new:
+                resource.time_systems.append(
+                    tree.TimeSys(name, config=document.config, **attributes)
+                )
+    if [own.system[:3] for own in resource.coordinate_systems] == ["eq_"]:
+        # Alone, it would be taken for the frame of the positions that state none.
+        resource.coordinate_systems.append(tree.CooSys("_icrs", system="ICRS"))
     document.to_xml(str(path))
+
+
+def _system(column: Any, path: Path) -> dict[str, Any]:
+    """The attributes of a column's COOSYS or TIMESYS, if it has one."""
+    field = noted(Field(column.name), notes_of(column))
+    if field.timesys:
+        parts = zip(_TIMESYS, field.timesys.split(" "), strict=False)
+        return {"refposition": "UNKNOWN"} | {name: value for name, value in parts if value}
+    frame, _, equinox = field.frame.partition(" ")
+    if system := {ours: theirs for theirs, ours in _SYSTEMS.items()}.get(frame):
+        return {
+            "system": system,
+            "equinox": equinox or None,
+            "epoch": field.epoch and f"J{field.epoch}",
+        }
+    if frame:
+        warn_of_loss(path, [f"{column.name} is in the frame {field.frame}"])
+    return {}
+
+
+def fields_of(document: Any, table: Any) -> list[Field]:
+    """Of a table in a document that astropy has parsed."""
+
+    def attributes(element: Any, *names: str) -> Attributes:
+        return {name: str(value) for name in names if (value := getattr(element, name, None))}
+
+    systems = {
+        own.ID: attributes(own, "system", "equinox", "epoch", *_TIMESYS)
+        for own in (*document.iter_coosys(), *document.iter_timesys())
+    }
+    return [_field(attributes(own, "name", "ucd", "ref"), systems) for own in table.fields]
 
 
 def _read_outlines(file: StoredFile) -> list[Outline]:
@@ -201,10 +252,11 @@ def _field(column: Attributes, systems: Mapping[str, Attributes]) -> Field:
     if not system and is_position and len(frames) == 1 and frames[0]["system"].startswith("eq_"):
         modern = re.search("(?i)2000|icrs", column.get("name", ""))
         system = {} if modern else frames[0]
-    if (origin := system.get("timeorigin")) and unit in ("", "d"):
-        unit = f"{_TIME_ORIGINS.get(origin, f'JD - {origin}')} {system.get('timescale', '')}"
-    frame = f"{_SYSTEMS.get(system.get('system', ''), '')} {system.get('equinox', '')}"
-    epoch = re.fullmatch(r"[JB]?(\d{4}(\.\d*)?)", system.get("epoch", ""))
-    name = column.get("name") or column.get("ID", "")
-    known = "" if frame.startswith(" ") else frame.strip()
-    return Field(name, unit, column.get("ucd", ""), known, float(epoch[1]) if epoch else None)
+    frame = _SYSTEMS.get(system.get("system", ""))
+    notes = {
+        "ucd": column.get("ucd"),
+        "coosys": frame and f"{frame} {system.get('equinox', '')}".strip(),
+        "coosys_epoch": system.get("epoch"),
+        "timesys": " ".join(system.get(name, "") for name in _TIMESYS).rstrip(),
+    }
+    return noted(Field(column.get("name") or column.get("ID", ""), unit), notes)

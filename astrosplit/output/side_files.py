@@ -15,7 +15,7 @@ from astrosplit._core.errors import FileError, RequestError, listing
 from astrosplit._core.progress import Advance
 from astrosplit._core.resources import require_memory
 from astrosplit.io.partitions import Partitioning
-from astrosplit.io.saving import FORMATS, format_named, save_table
+from astrosplit.io.saving import FORMATS, format_named, rows_to_convert, save_table
 from astrosplit.io.stored import full_suffix
 from astrosplit.io.table import RowTable
 from astrosplit.kernels.arrays import Array
@@ -127,7 +127,7 @@ def write_sides(
     if options.format is None or options.format == table.format:
         return table.write(sides, paths, advance)
     require_memory(4 * table.size, f"Converting {table.name}", "Leave out --format.")
-    rows = table.as_astropy()
+    rows = rows_to_convert(table)
     if len(rows) != len(sides):
         raise FileError(
             f"astropy reads {len(rows):,} rows in {table.name}, which has {len(sides):,}.",

@@ -6,7 +6,9 @@ import pytest
 from astropy.io import fits, votable
 from astropy.table import Table
 
+import astrosplit as asp
 from tests.archives.simulated import IDS, document, reply, table_xml
+from tests.io.test_column_notes import VOTABLES, means_the_same
 
 QUERY = (
     "SELECT * -- \N{GREEK SMALL LETTER ALPHA} Cen\nFROM stars WHERE "
@@ -48,6 +50,22 @@ def test_a_quote_before_a_slash_survives_in_fits(ask):
 def test_split_finds_the_saved_positions_by_their_ucds(ask, split, suffix):
     run = split(ask("tap", QUERY, out=f"stars.{suffix}").out, "--radius", "1arcsec")
     assert sum(side["groups"] for side in run.report["sides"].values()) == len(IDS)
+
+
+@pytest.mark.parametrize("suffix", ["fits", "vot", "ecsv", "parquet", "h5", "tbl"])
+@pytest.mark.parametrize("kind", VOTABLES)
+def test_the_frame_epoch_and_time_scale_are_kept(server, tmp_path, kind, suffix):
+    server.faults["sync"], out = [reply(VOTABLES[kind])], tmp_path / f"stars.{suffix}"
+    table = asp.fetch_tap(server.url, QUERY, out=out)
+    assert means_the_same([out], kind)
+    assert means_the_same([table], kind)
+
+
+def test_csv_has_the_frame_beside_it_and_says_that_it_lacks_it(server, ask, caplog):
+    server.faults["sync"] = [reply(VOTABLES["fk4"])]
+    notes = ask("tap", QUERY, out="stars.csv").out.with_name("stars.csv.json")
+    assert json.loads(notes.read_text())["columns"]["x"]["coosys"] == "fk4 B1950"
+    assert "stars.csv cannot record that x is in the frame fk4 B1950" in caplog.text
 
 
 def test_csv_has_its_metadata_beside_it(ask):

@@ -38,7 +38,7 @@ def test_a_cone_of_quantities(server):
 def test_a_column_in_angle_brackets(server, ask):
     means = table_xml([[1]], {"<V>": STAR_FIELDS["Plx"]}, GAIA)
     server.faults["votable"] = [reply(document(means))] * 2
-    assert ask("vizier", GAIA, "--where", "<V><9").status == 0
+    assert "_V_" in ask("vizier", GAIA, "--where", "<V><9", out="a.tbl").out.read_text()
     assert server.requests[-1].lines["<V>"] == "<9"
 
 
@@ -64,6 +64,9 @@ def test_a_stored_reply_that_only_states_its_limit(server, ask, data):
     saved = Table.read(ask("vizier", "J/ApJ/706/83/ysos").out)
     assert len(saved) == whole.split(b"</TABLE>")[0].count(b"<TR>")
     assert saved["AV"].unit == "mag"
+    server.faults["votable"] = [reply(whole)] * 2
+    ipac = Table.read(ask("vizier", "J/ApJ/706/83/ysos", out="a.tbl").out, format="ascii.ipac")
+    assert (len(ipac), len(ipac.columns)) == (len(saved), len(saved.columns))
 
 
 @pytest.mark.parametrize(
