@@ -43,6 +43,6 @@ def test_no_step_grows_with_the_square_of_the_files(split, tmp_path, monkeypatch
         return {place: own[1] for place, own in pstats.Stats(profile).stats.items()}
 
     few, many = save_files(tmp_path / "few", 30), save_files(tmp_path / "many", 150)
-    calls(few)  # compiles and imports
+    calls(few), calls(many)  # compiles and imports
     before, after = calls(few), calls(many)
     assert not [place for place, n in after.items() if n > max(5000, 12 * before.get(place, n))]

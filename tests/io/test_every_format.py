@@ -67,7 +67,8 @@ def test_compressed_files_come_out_compressed(kind, tmp_path, split, csv):
 def test_conversion_keeps_values_masks_and_units(kind, format, tmp_path, split):
     run = split(saved(kind, tmp_path), "--id", "name", "--test", 0.5, "--format", format.upper())
     if (kind, format) == ("nested parquet", "ipac"):
-        assert run.refused("candidate.ra")
+        again = split(run.out / "test.tbl", "--radius", "1arcsec", "--test", 0.5)
+        assert "candidate_ra, candidate_dec" in again.stdout
         return
     sides, suffix = run.assignments.split, FORMATS[format][0]
     for name in ("train", "test"):
