@@ -6,10 +6,11 @@ import re
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
-from astrosplit.io.column_notes import NOTES, noted, notes_of
+from astrosplit.io.column_notes import NOTES, add_notes, noted, notes_of
 from astrosplit.io.saving import one_value_a_cell, plain_keywords
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
@@ -27,7 +28,7 @@ def tables(file: StoredFile, wanted: str | None) -> list[IpacTable]:
 
 
 def save(table: Any, path: Path) -> None:
-    """A name may hold only 40 letters, digits and `_`, so others are changed."""
+    """A name may hold only 40 letters, digits and `_`, so a keyword keeps any other."""
     table = one_value_a_cell(table)
     for column in table.itercols():
         if column.dtype.kind in "SU" and re.search(
@@ -38,18 +39,17 @@ def save(table: Any, path: Path) -> None:
         k: {"value": " ".join(v.split()) if isinstance(v, str) else v}
         for k, v in plain_keywords(table).items()
     }
-    comments = list(table.meta.get("comments", []))
     for column in list(table.itercols()):
         name = stem = re.sub(r"\W", "_", column.name, flags=re.ASCII)[:40]
         if name != column.name:
             others = (f"{stem[:34]}_{n}" for n in count(2))
             while name in table.colnames:
                 name = next(others)
-            comments.append(f"{name} is the column {column.name!a}")
+            keywords[f"{name}__name"] = {"value": quote(column.name, "+/()[]<>")}
             table.rename_column(column.name, name)
         keywords |= {f"{name}__{key}": {"value": own} for key, own in notes_of(column).items()}
     table.meta = {
-        "comments": comments,
+        "comments": table.meta.get("comments", []),
         "keywords": table.meta.get("keywords", {}) | keywords,
     }
     table.write(path, format="ascii.ipac", overwrite=True)
@@ -58,6 +58,15 @@ def save(table: Any, path: Path) -> None:
 class IpacTable(TextTable):
     format, suffix = "ipac", ".tbl"
     is_fenced = True
+
+    def load(self, path: Path) -> Any:
+        table = super().load(path)
+        keywords = table.meta.get("keywords", {})
+        for name in table.colnames:
+            if first_name := keywords.pop(f"{name}__name", None):
+                table.rename_column(name, unquote(str(first_name["value"])))
+        add_notes(table, self.fields)
+        return table
 
     def side_header(self, rows: int) -> bytes:
         return _ROW_COUNT.sub(rb"\g<1>%d" % rows, super().side_header(rows))
@@ -73,14 +82,14 @@ def _layout(file: StoredFile, head: bytes) -> Layout:
     names, _, units, nulls = (
         [line[start:stop].strip() for start, stop in extents] for line in [*lines, "", "", ""][:4]
     )
-    fields = [Field(name.strip("- "), unit) for name, unit in zip(names, units, strict=True)]
     matches = filter(None, (_KEYWORD.match(line.text) for line in header))
     keywords = {found[1]: found[2].strip().strip("'\"") for found in matches}
+    fields = []
+    for name, unit in zip((name.strip("- ") for name in names), units, strict=True):
+        notes = {key: keywords.pop(f"{name}__{key}", "") for key in ("name", *NOTES.values())}
+        fields.append(noted(Field(unquote(notes["name"]) or name, unit), notes))
     return Layout(
-        [
-            noted(f, {key: keywords.pop(f"{f.name}__{key}", "") for key in NOTES.values()})
-            for f in fields
-        ],
+        fields,
         header[-1].end,
         extents=extents,
         nulls={field.name: null or "null" for field, null in zip(fields, nulls, strict=True)},

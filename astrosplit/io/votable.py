@@ -26,6 +26,7 @@ _ROWS_OPEN = re.compile(rb"<((?:[\w.-]{1,40}:)?(?:TABLEDATA|STREAM))(?:\s[^<>]*)
 _BLANK = re.compile(rb"\s*")
 _SYSTEMS = {"eq_FK4": "fk4", "eq_FK5": "fk5", "ICRS": "icrs", "galactic": "galactic"}
 _TIMESYS = ("timeorigin", "timescale", "refposition")
+_VERSION = {"version_1_4_or_later": True}  # which astropy writes, and TIMESYS needs
 _ROW_COUNT = re.compile(rb"""\A([^>]*?\snrows\s*=\s*["'])\d+""")
 
 
@@ -120,9 +121,7 @@ def save(table: Any, path: Path) -> None:
             if is_new and "system" in attributes:
                 resource.coordinate_systems.append(tree.CooSys(name, **attributes))
             elif is_new:
-                resource.time_systems.append(
-                    tree.TimeSys(name, config=document.config, **attributes)
-                )
+                resource.time_systems.append(tree.TimeSys(name, config=_VERSION, **attributes))
     if [own.system[:3] for own in resource.coordinate_systems] == ["eq_"]:
         # Alone, it would be taken for the frame of the positions that state none.
         resource.coordinate_systems.append(tree.CooSys("_icrs", system="ICRS"))

@@ -163,10 +163,12 @@ def test_the_frame_of_an_old_position_does_not_spread_to_one_that_states_none(tm
 def test_ipac_gets_names_that_it_can_hold(tmp_path):
     names = ["star", "B-V", "B_V", "B+V", "[3.6]", "x" * 41, "x" * 40]
     table = Table(np.arange(STARS)[:, None] + np.arange(len(names)), names=names)
-    saved = Table.read(converted(table, "ipac", tmp_path / "out")[0], format="ascii.ipac")
+    path = converted(table, "ipac", tmp_path / "out")[0]
+    saved = Table.read(path, format="ascii.ipac")
     assert saved.colnames == ["star", "B_V_2", "B_V", "B_V_3", "_3_6_", "x" * 34 + "_2", "x" * 40]
     assert list(saved[0]) == list(range(len(names)))
-    assert "B_V_2 is the column 'B-V'" in saved.meta["comments"]
+    for spelling in ("B+V", "_3_6_"):
+        assert asp.split(path, asp.Cut(spelling, test_from=9)).test.colnames == names
     assert (table.colnames, table.meta) == (names, {})
 
 

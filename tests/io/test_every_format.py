@@ -68,7 +68,7 @@ def test_conversion_keeps_values_masks_and_units(kind, format, tmp_path, split):
     run = split(saved(kind, tmp_path), "--id", "name", "--test", 0.5, "--format", format.upper())
     if (kind, format) == ("nested parquet", "ipac"):
         again = split(run.out / "test.tbl", "--radius", "1arcsec", "--test", 0.5)
-        assert "candidate_ra, candidate_dec" in again.stdout
+        assert "candidate.ra, candidate.dec" in again.stdout
         return
     sides, suffix = run.assignments.split, FORMATS[format][0]
     for name in ("train", "test"):
