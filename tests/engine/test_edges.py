@@ -43,7 +43,10 @@ def catalogue():
 
 
 def seen_after(years):
-    return stairs(years, pmra=np.nan, pmdec=np.nan, ref_epoch=2016.0 + years)
+    """Nearly a radius beyond the end of the track."""
+    return stairs(
+        years + 0.95 * np.sign(years), pmra=np.nan, pmdec=np.nan, ref_epoch=2016.0 + years
+    )
 
 
 def test_a_chain_of_near_rows_is_one_source(split):
@@ -63,6 +66,35 @@ def test_a_track_reaches_the_rows_of_another_release(split, tmp_path, track_firs
     first, second = [catalogue(), seen_after(-15)][:: 1 if track_first else -1]
     before = split([first], asp.Sources(radius="1arcsec", cell_order=20), out=tmp_path / "1")
     assert outcomes(split([second], previous=tmp_path / "1")) == outcomes(before)
+
+
+def test_a_track_keeps_the_epochs_of_all_releases(split, tmp_path):
+    rule = asp.Sources(radius="1arcsec", cell_order=20)
+    first = split([seen_after(-15)], rule, out=tmp_path / "1")
+    split(
+        [seen_after(0).assign(dec=-40.0)], previous=tmp_path / "1", all_new=True, out=tmp_path / "2"
+    )
+    assert outcomes(split([catalogue()], previous=tmp_path / "2")) == outcomes(first)
+
+
+def test_a_bridge_between_two_sides_is_a_conflict_for_good(split, tmp_path):
+    """The first release knows the two ends only by their ids."""
+    train, _, test = ids_on_sides(70)
+    ends = [stairs(0, id=train[:60]), stairs(1.8, id=test[:60])]
+    rule = asp.Sources("id", "1arcsec")
+    unplaced = pd.DataFrame({"id": train + test, "ra": np.nan, "dec": np.nan})
+    split([unplaced], rule, out=tmp_path / "1")
+    others = unplaced[~unplaced.id.isin(train[:60] + test[:60])]
+    pieces = [*ends, stairs(0.9, id=10_000 + CASES), others]
+    second = split(pieces, previous=tmp_path / "1", out=tmp_path / "2")
+    assert outcomes(second) == ["conflict"] * 180 + ["train"] * 10 + ["test"] * 10
+    third = split([unplaced], previous=tmp_path / "2")
+    assert outcomes(third) == [
+        *["conflict"] * 60,
+        *["train"] * 10,
+        *["conflict"] * 60,
+        *["test"] * 10,
+    ]
 
 
 def test_a_validation_row_that_the_test_excludes_excludes_no_train_row(split):

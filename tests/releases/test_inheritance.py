@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import astrosplit as asp
-from tests.oracles import ids_on_sides, outcomes
+from tests.oracles import ids_on_sides, outcomes, side
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 
@@ -21,12 +21,12 @@ def release(csv, tmp_path):
     A row is the side that its new id hashes to, and its columns. It lies far from the others and
     has a flat of its own, unless they say otherwise. One more row on each side keeps it filled.
     """
-    unused, numbers = {side: iter(ids) for side, ids in IDS.items()}, itertools.count()
+    unused, numbers = {name: iter(ids) for name, ids in IDS.items()}, itertools.count()
 
     def run(*rows, **options):
         number, table = next(numbers), []
-        for side, columns in [*rows, *((side, {}) for side in IDS)]:
-            star = next(unused[side])
+        for name, columns in [*rows, *((name, {}) for name in IDS)]:
+            star = next(unused[name])
             row = {"id": star, "ra": 2 * star, "dec": 5.0, "flat": f"f{star}", "frame": f"e{star}"}
             table.append(row | columns)
         path = csv(pd.DataFrame(table).to_csv(index=False), f"{number}.csv")
@@ -76,7 +76,40 @@ def test_after_a_fresh_test_the_old_test_counts_as_validation(
     release, partition_rows, option, shared, expected
 ):
     release(("test", shared), **option)
-    assert release(*((side, shared) for side in IDS), fresh_test=True) == expected
+    assert release(*((name, shared) for name in IDS), fresh_test=True) == expected
+
+
+def test_a_new_validation_share_moves_the_remembered_rows_on_a_side(release, partition_rows):
+    """The row that a buffer excluded stays on none."""
+    moving = next(
+        i
+        for i in range(500, 999)
+        if side(str(i), validation="1/3") != side(str(i), validation="0.2")
+    )
+    first = (
+        ("train", at(0) | {"id": moving}),
+        ("train", at(10) | {"id": moving}),
+        ("test", at(10.9)),
+    )
+    assert release(*first, buffer="1deg") == ["train", "buffer", "test"]
+    second = ("validation", at(0.9)), ("test", at(9.1))
+    assert release(*second, validation="1/3") == ["validation", "test"]
+
+
+def test_after_a_fresh_test_crossed_rules_must_agree_on_validation(csv, tmp_path, partition_rows):
+    train, _, test = ids_on_sides(2)
+    days = {
+        name: [d + 0.5 for d in range(60000, 60030) if side(f"86400s:{d}") == name]
+        for name in ("train", "test")
+    }
+    first = {"id": [train[0], test[0]], "mjd": [days["train"][0], days["test"][0]]}
+    asp.split(csv(first), asp.Sources("id"), asp.Periods("1d")).write(tmp_path / "1", html=False)
+    second = {
+        "id": [*first["id"], *first["id"], test[1]],
+        "mjd": [*first["mjd"], *first["mjd"][::-1], days["test"][1]],
+    }
+    result = asp.split(csv(second, "second.csv"), previous=tmp_path / "1", fresh_test=True)
+    assert outcomes(result) == ["train", "validation", "crossed", "crossed", "test"]
 
 
 def known_fault(reason):
@@ -93,6 +126,13 @@ BUILT_FROM = pytest.mark.parametrize(
 def lineage(csv, *pairs):
     lines = "".join(f"{product},{made_of}\n" for product, made_of in pairs)
     return {"lineage": csv(f"product,input\n{lines}", "lineage.csv"), "obs_id": "frame"}
+
+
+@BUILT_FROM
+def test_a_purge_follows_the_lineage_within_a_release(release, csv, partition_rows, old, new):
+    rows = ("test", old), ("train", new), ("validation", new)
+    found = release(*rows, purge="flat", **lineage(csv, ("master", "raw")))
+    assert found == ["test", "purged", "purged"]
 
 
 @BUILT_FROM
