@@ -71,7 +71,13 @@ def scan_fixed_width(
     return Records(spans[:count], fields[:, :, :count], end, int(spills.any()))
 
 
-@kernel
+def _find_marks_at_once(block: Array, special: Array, marks: Array) -> int:
+    found = np.flatnonzero(special[block])
+    marks[: len(found)] = found
+    return len(found)
+
+
+@kernel(python=_find_marks_at_once)
 def _find_marks(block: Array, special: Array, marks: Array) -> int:
     count = 0
     for at in range(len(block)):

@@ -154,7 +154,12 @@ def _count_pairs(codes: Array, sides: Array, counts: Array) -> None:
         counts[codes[i], sides[i]] += 1
 
 
-@kernel
+def _count_each_at_once(keys: Array, wanted: Array, counts: Array) -> None:
+    for k, key in enumerate(wanted):
+        counts[k] += np.count_nonzero(keys == key)
+
+
+@kernel(python=_count_each_at_once)
 def _count_each(keys: Array, wanted: Array, counts: Array) -> None:
     for start in range(0, len(keys), 2048):  # a stretch that stays in the nearest cache
         stretch = keys[start : start + 2048]

@@ -22,8 +22,8 @@ from astrosplit.kernels.translation import as_python, mark_as_step
 Function = TypeVar("Function", bound=Callable[..., Any])
 StandIn = Callable[..., Any] | Literal[False] | None
 
-SMALL_BYTES = 2**21  # of all the arrays of a call that may run as Python
-PYTHON_SECONDS = 0.3  # a process compiles once its kernels have run as Python for so long
+SMALL_BYTES = 2**22  # of all the arrays of a call that may run as Python
+PYTHON_SECONDS = 0.5  # a process compiles once its kernels have run as Python for so long
 
 compile_listeners: list[Callable[[], None]] = []  # called before each compilation
 
