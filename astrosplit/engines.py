@@ -75,7 +75,9 @@ def whole_or_partitioned(
     rows = 0
     if not lazy and (
         means.scheduler is None
-        or reads_whole_files(items, recipe.needs, recipe.hdu, recipe.per_file)
+        or reads_whole_files(
+            items, recipe.needs, recipe.hdu, recipe.per_file, recipe.inspection.header_options
+        )
     ):
         by_position = recipe.buffer_deg or (recipe.sources and recipe.sources.on_sky)
         roomy = by_position or recipe.test is None

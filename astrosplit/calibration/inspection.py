@@ -8,6 +8,7 @@ from typing import Any
 
 from astrosplit._core.arguments import as_tuple
 from astrosplit._core.errors import RequestError, suggestion
+from astrosplit.columns.observations import HeaderOptions
 from astrosplit.columns.time_names import parse_longitude
 from astrosplit.columns.times import TimeOptions
 from astrosplit.io.inputs import absolute
@@ -49,6 +50,10 @@ class Inspection:
                 "What links or cuts rows belongs to a rule, as in Sources(id='star').",
             )
         return cls(**arguments)
+
+    @property
+    def header_options(self) -> HeaderOptions:
+        return HeaderOptions(self.calibrations, self.longitude)
 
     @property
     def time_options(self) -> TimeOptions:

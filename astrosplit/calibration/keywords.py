@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import RequestError
+from astrosplit.columns.header_keywords import HeaderKeywords, load_header_keywords
 from astrosplit.io.table import Table
 
 Cells = Callable[[str], tuple[str, ...]]  # a row's values of a keyword
@@ -146,7 +147,7 @@ def _built_in_document() -> dict[str, Any]:
 def _users_document(path: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        unknown = set(document) - {"none", "kinds", "pipelines"}
+        unknown = set(document) - {"none", "kinds", "pipelines", *HeaderKeywords._fields}
         for pipeline in document.get("pipelines", []):
             unknown |= set(pipeline) - _SECTIONS
             pipeline.setdefault("name", Path(path).stem)
@@ -170,4 +171,5 @@ def _users_document(path: str) -> dict[str, Any]:
             f"The calibration keywords in {path} cannot be read: {error}.",
             "Write [[pipelines]], then [pipelines.keywords], then lines such as flat = ['MYFLAT'].",
         ) from error
+    load_header_keywords([path])
     return document

@@ -154,7 +154,7 @@ def _header_edges(file: FitsFile, vocabulary: Vocabulary) -> Iterator[tuple[str,
     inputs = [v for k in _input_keywords(file.keywords, vocabulary) for v in file.get_all(k)]
     if not inputs:
         return
-    for calibration in vocabulary.recognise(HeaderTable([file], {}), lambda k: {*file.get_all(k)}):
+    for calibration in vocabulary.recognise(HeaderTable([file]), lambda k: {*file.get_all(k)}):
         if calibration.extract and calibration.kind != "pipeline version":
             inputs += calibration.extract(file.get_all)
     product, *names = product_names([file.path.name, *filter(vocabulary.names_something, inputs)])

@@ -118,7 +118,7 @@ def find_clock(table: Table, field: Field, typical: float, scale: str | None) ->
 
 def stated_scale(table: Table, field: Field) -> str | None:
     """The scale in a column's name, else in the header."""
-    system = str(table.keyword("TIMESYS") or "").strip().lower()
+    system = str(table.keyword("TIMESYS") or "").strip().lower().partition(" ")[0]
     named = scale_in(re.sub("(?i)bjd", "", field.name))
     if system and not named and system not in _SCALE_NAMES:
         raise ColumnError(

@@ -12,7 +12,8 @@ import numpy as np
 
 from astrosplit._core.errors import AstrosplitError, DataError, Remedy, counted
 from astrosplit._core.progress import task
-from astrosplit.columns.table_choice import Needs, choose_tables
+from astrosplit.columns.observations import HeaderOptions
+from astrosplit.columns.table_choice import NO_OPTIONS, Needs, choose_tables
 from astrosplit.io.astropy_header import read_columns
 from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
@@ -119,6 +120,7 @@ class Dataset:
         per_file: bool | None = None,
         extras: Needs = lambda table: (),
         most_rows: int = MAX_ROWS,
+        headers: HeaderOptions = NO_OPTIONS,
     ) -> None:
         """`items` are Paths and tables. `extras` are read along with the needs, to save a pass."""
         self.items = items
@@ -132,7 +134,7 @@ class Dataset:
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
         self._lasting: set[Hashable] = set()
-        columns, tables = [], choose_tables(items, needs, hdu, per_file)
+        columns, tables = [], choose_tables(items, needs, hdu, per_file, headers)
         expected = sum(table.estimated_rows for table in tables if not table.whole_files)
         if expected > max(most_rows, 0):
             raise TooManyRowsError(expected, most_rows)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+import re
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +22,42 @@ _MONTH_NAME = (
     rf"(\d\d?[- ]{_WORD}\.?,?[- ]\d{{4}}|{_WORD}\.? \d\d?,? \d{{4}}|\d{{4}}[- ]{_WORD}[- ]\d\d?)"
 )
 _DAY_FIRST = r"(\d\d?)\.(\d\d?)\.(\d{4})"  # no country writes month.day.year
+_DECIMAL_DAY = r"^(\d{4})[-/ ](\d\d?)[-/ ] ?(\d\d?)(\.\d*)?$"
+_OLD_FITS_DATE = re.compile(r"(\d\d)/(\d\d)/(\d\d)(?!\d)")  # before 1999: day, month, year
+_SHORT_ISO = re.compile(r"\d{6}T\d{6}")
+_RUN_TOGETHER = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4})$")
+_MJD_0, _DAY = datetime(1858, 11, 17), timedelta(1)
+
+# What catalogues write for no time: -1, a row of one digit such as -777, or of nines such as -99.9.
+_REPEATED = [-float(str(digit) * count) for digit in range(1, 10) for count in range(3, 9)]
+_NINES = [-float(f"{'9' * whole}.{'9' * rest}") for whole in range(1, 7) for rest in range(5)]
+PLACEHOLDER_TIMES = np.unique([-1.0, *_REPEATED, *_NINES, *np.array(_NINES, np.float32).tolist()])
+
+
+class HeaderDate(NamedTuple):
+    mjd: float  # in UTC if it has a zone
+    zone: float | None  # in days ahead of UTC
+    has_century: bool
+
+
+@lru_cache(maxsize=4096)
+def header_date(text: str) -> HeaderDate | None:
+    """One keyword's value: what `parse_dates` reads, or a date with a year of two digits."""
+    text, has_century = text.strip(), True
+    if old := _OLD_FITS_DATE.match(text):
+        text, has_century = f"{old[3]}-{old[2]}-{old[1]}{text[8:]}", False
+    if old or _SHORT_ISO.match(text):
+        text = ("20" if text < "40" else "19") + text
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        if not re.search(r"(?<!\d)(18|19|20|21)\d\d\D|\D(18|19|20|21)\d\d(?!\d)", text):
+            return None
+        mjd = float(parse_dates(Text.of([_RUN_TOGETHER.sub(r"\1 \2 \3", text)]))[0][0])
+        return None if np.isnan(mjd) else HeaderDate(mjd, None, has_century)
+    mjd, offset = (moment.replace(tzinfo=None) - _MJD_0) / _DAY, moment.utcoffset()
+    zone = None if offset is None else offset / _DAY
+    return HeaderDate(mjd - (zone or 0), zone, has_century)
 
 
 def mjd_of_datetimes(values: Array) -> Array:
@@ -86,7 +125,10 @@ def _other_spellings(text: Text, pattern: str | None) -> Array:
     # pandas knows neither a leap second, which stays in its day, nor the hour 24.
     leap, midnight = r"(\d\d:\d\d):60(?:\.\d*)?", r"([T ])24(:00(?::00(?:\.0*)?)?)"
     late = np.where(cells.str.count(leap), 0.999 * SECOND, cells.str.count(midnight))
+    if cells.str.match(_DECIMAL_DAY).any():
+        late = late + ("0" + cells.str.extract(_DECIMAL_DAY)[3].fillna("")).astype(float).to_numpy()
     for old, new in [
+        (_DECIMAL_DAY, r"\1-\2-\3"),
         (leap, r"\1:59"),
         (midnight, r"T00\2"),
         (r" ?UTC?$", ""),

@@ -13,6 +13,7 @@ from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.frames import is_icrs, to_icrs
 from astrosplit.columns.names import find_composite, no_such_column
 from astrosplit.columns.numbers import as_numbers, is_placeholder
+from astrosplit.columns.observations import Observations
 from astrosplit.columns.position_names import (
     GALACTIC,
     Pair,
@@ -120,6 +121,10 @@ def _read_pair(
     named = columns.ra is not None and find_composite(part.table, columns.ra) is not None
     if columns.frame and (named or (columns.ra is None and frame != GALACTIC)):
         frame = columns.frame
+    if isinstance(part.table, Observations):  # each file has a unit and a frame of its own
+        said = frame if columns.frame or not is_icrs(frame) else None
+        if found := part.table.positions(pair.names, unit, said, data.missing):
+            return Positions(*found[:2]), found[2]
     hours = frame.startswith(("icrs", "fk"))
     (ra, ra_unit, ra_gaps), (dec, dec_unit, dec_gaps) = (
         _read_axis(data, part, fields[0], own, is_ra=is_ra, hours=hours and is_ra)

@@ -8,18 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import ColumnError, MissingColumnError, RequestError
-from astrosplit.columns.observations import has_pointing, observation_table
+from astrosplit.columns.observations import HeaderOptions, Observations, has_pointing
 from astrosplit.columns.position_names import position_candidates
+from astrosplit.columns.time_names import is_only_dated_by_header
 from astrosplit.io.headers import FitsFile, is_fits, read_files
 from astrosplit.io.inputs import open_tables
 from astrosplit.io.table import Field, Table
 
 # The columns to read from a table. Raises MissingColumnError if the table will not do.
 Needs = Callable[[Table], Sequence[Field]]
+NO_OPTIONS = HeaderOptions()
 
 
 def choose_tables(
-    items: list[Any], needs: Needs, hdu: str | None, per_file: bool | None
+    items: list[Any],
+    needs: Needs,
+    hdu: str | None,
+    per_file: bool | None,
+    headers: HeaderOptions = NO_OPTIONS,
 ) -> list[Table]:
     """Unless told, images, spectra and light curves are one row each, and catalogues are rows.
 
@@ -27,7 +33,7 @@ def choose_tables(
     """
 
     def whole_files() -> list[Table]:
-        return [first_suitable([observation_table(read_files(items))], needs)]
+        return [first_suitable([Observations(read_files(items), headers)], needs)]
 
     def rows() -> list[Table]:
         return [first_suitable(open_tables(item, hdu), needs) for item in items]
@@ -38,7 +44,9 @@ def choose_tables(
     if per_file is not None or hdu is not None or not (files and is_fits(items[0])):
         return whole_files() if per_file else rows()
     first, second = (
-        (whole_files, rows) if _is_observation(items[0], len(items), needs) else (rows, whole_files)
+        (whole_files, rows)
+        if _is_observation(items[0], len(items), needs, headers)
+        else (rows, whole_files)
     )
     try:
         return first()
@@ -52,14 +60,18 @@ def choose_tables(
 
 
 def reads_whole_files(
-    items: list[Any], needs: Needs, hdu: str | None, per_file: bool | None
+    items: list[Any],
+    needs: Needs,
+    hdu: str | None,
+    per_file: bool | None,
+    headers: HeaderOptions = NO_OPTIONS,
 ) -> bool:
     """Whether each input would be one row, as far as the first two show."""
     fits = all(isinstance(item, Path) for item in items) and is_fits(items[0])
-    return fits and choose_tables(items[:2], needs, hdu, per_file)[0].whole_files
+    return fits and choose_tables(items[:2], needs, hdu, per_file, headers)[0].whole_files
 
 
-def _is_observation(path: Path, files: int, needs: Needs) -> bool:
+def _is_observation(path: Path, files: int, needs: Needs, headers: HeaderOptions) -> bool:
     """Whether it has pixels or a pointing, and no table of positions. A lone table is rows."""
     if files == 1:
         return False
@@ -67,14 +79,17 @@ def _is_observation(path: Path, files: int, needs: Needs) -> bool:
     if not any(hdu.is_table for hdu in file.hdus):
         return True
     for table in open_tables(path, None):
+        needed: Sequence[Field] = ()
+        with suppress(ColumnError):
+            needed = needs(table)
         if position_candidates(table, None, None):
+            return bool(needed) and all(map(is_only_dated_by_header, needed))
+        # A column that was asked for beats a keyword of its name.
+        if any(field in table.fields and file.get(field.name.upper()) for field in needed):
             return False
-        with suppress(ColumnError):  # a column that was asked for beats a keyword of its name
-            if any(
-                field in table.fields and file.get(field.name.upper()) for field in needs(table)
-            ):
-                return False
-    return has_pointing(file) or any(hdu.data_bytes and not hdu.is_table for hdu in file.hdus)
+    return has_pointing(file, headers) or any(
+        hdu.data_bytes and not hdu.is_table for hdu in file.hdus
+    )
 
 
 def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from astrosplit._core.errors import ColumnError, MissingColumnError, RequestError, listing
 from astrosplit.columns.angles import amount_text, degrees_in, split_amount
+from astrosplit.columns.file_times import TimeContradictionError, read_span
+from astrosplit.columns.header_keywords import built_in_keywords
 from astrosplit.columns.names import find_field, leaf, plain, require_field
+from astrosplit.columns.sites import stated_longitude
+from astrosplit.io.headers import LookedUpCards, cards_of
 from astrosplit.io.table import Field, Table
 
 # The first group that has a match decides: `mjd` beside `hjd` is the same instant.
@@ -20,9 +25,8 @@ _USUAL_TIMES = (
 )
 _TIME_KEYWORDS = ("MJD-OBS", "MJD_OBS", "OBSMJD", "EXPSTART", "MJD-BEG")
 _TIME_HINTS = ("jd", "time", "date", "epoc", "night", "year")
-NIGHT_KEYWORDS = ("NIGHT", "NITE", "DAY-OBS", "DAYOBS")
-# East positive. OBS-LONG is left out: DECam writes it west positive, and DESI east.
-_LONGITUDES = ("LONGITUD", "ESO TEL GEOLON", "OBSGEO-L", "SITELONG")
+_DATES_BEFORE_HOURS = ("utdate", "dateut", "utcdate", "dateutc", "datebeg")
+_OF_HEADER = "time.start;meta.code"  # marks a keyword that stands for all that a header says
 
 
 def time_candidates(table: Table, name: str | None) -> list[Field]:
@@ -36,14 +40,36 @@ def time_candidates(table: Table, name: str | None) -> list[Field]:
         for names in map(str.split, _USUAL_TIMES)
     )
     if usual := main or next((own for own in named if own), []):
-        return usual
+        # Beside a date, `utc` is its hour.
+        return [field for field in usual if plain(field.name) != "utc"] or usual
     # Gaia's ref_epoch carries a time's UCD, but is no time of observation.
     others = [f for f in table.fields if "epoch" not in plain(f.name)]
     tagged = [f for f in others if f.ucd.startswith(("time.epoch", "time.start"))]
     mjds = [f for f in others if "mjd" in f.name.lower()]
-    keywords = [Field(k) for k in _TIME_KEYWORDS if table.keyword(k) is not None][:1]
-    found = next(filter(None, [tagged, mjds, keywords]), [])
-    return found or list(filter(None, [night_field(table)]))
+    if found := tagged or mjds:
+        return found
+    keywords = [] if table.whole_files else _header_time(table)
+    if keywords and not is_only_dated_by_header(keywords[0]):
+        return keywords
+    dates = [f for name in _DATES_BEFORE_HOURS for f in table.fields_by(plain).get(name, ())]
+    return list(filter(None, [night_field(table)])) or dates or keywords
+
+
+def is_header_time(field: Field) -> bool:
+    return field.ucd == _OF_HEADER
+
+
+def is_only_dated_by_header(field: Field) -> bool:
+    """An MJD keyword makes the rows of a catalogue an exposure's. Any other dates just the file."""
+    return is_header_time(field) and field.name not in _TIME_KEYWORDS
+
+
+def _header_time(table: Table) -> list[Field]:
+    cards, keywords = cards_of(table), built_in_keywords()
+    with suppress(TimeContradictionError):  # refused when it is read
+        if read_span([cards], cards, keywords) is None:
+            return []
+    return [Field(next(cards.stated(keywords.time["start"]))[0], ucd=_OF_HEADER)]
 
 
 def time_field(table: Table, name: str | None) -> Field:
@@ -67,18 +93,14 @@ def time_field(table: Table, name: str | None) -> Field:
 
 def night_field(table: Table) -> Field | None:
     """A column or keyword that gives the date of each night's evening."""
-    return next(filter(None, (find_field(table, name) for name in NIGHT_KEYWORDS)), None)
+    names = built_in_keywords().time["night"]
+    return next(filter(None, (find_field(table, name) for name in names)), None)
 
 
 def header_longitude(lookup: Callable[[str], Any]) -> float | None:
-    for keyword in _LONGITUDES:
-        amount = split_amount(str(lookup(keyword)))
-        if amount and not amount[1] and abs(float(amount[0])) <= 360:
-            return parse_longitude(amount[0])
-    x, y, z = (lookup(f"OBSGEO-{axis}") for axis in "XYZ")
-    placed = all(isinstance(metres, int | float) for metres in (x, y, z))
-    on_the_ground = placed and 6.35e6 < math.hypot(x, y, z) < 6.39e6  # JWST has these too
-    return math.degrees(math.atan2(y, x)) if on_the_ground else None
+    """As it is written. `read_times` also checks its sign."""
+    stated = stated_longitude(LookedUpCards(lookup), built_in_keywords())
+    return None if stated is None or stated.needs_proof else stated.degrees
 
 
 def parse_longitude(value: Any) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,11 +22,18 @@ from astrosplit.columns.clock import (
     stated_scale,
 )
 from astrosplit.columns.dataset import Dataset, Part
-from astrosplit.columns.dates import mjd_of_datetimes, parse_dates
+from astrosplit.columns.dates import PLACEHOLDER_TIMES, mjd_of_datetimes, parse_dates
+from astrosplit.columns.file_positions import PositionReader
+from astrosplit.columns.file_times import TimeContradictionError, read_span
+from astrosplit.columns.header_keywords import built_in_keywords
+from astrosplit.columns.hours import add_hours, date_and_hours, holds_hours
 from astrosplit.columns.names import plain
 from astrosplit.columns.numbers import as_numbers, declared_missing
-from astrosplit.columns.time_names import header_longitude
+from astrosplit.columns.observations import Observations
+from astrosplit.columns.sites import Witness, check_sun, sign_in_headers, stated_longitude
+from astrosplit.columns.time_names import is_header_time, time_candidates
 from astrosplit.io.arrow import matching
+from astrosplit.io.headers import cards_of
 from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
@@ -35,7 +43,7 @@ from astrosplit.kernels.threads import blocks, in_parallel
 
 _CALENDAR = Clock("dates", 0.0)
 _DATE_NAMES = ("night", "nite", "dayobs", "date", "dateobs", "obsdate")
-_PLACEHOLDERS = [-99.0, -99.99, -999.0, -999.9, -999.99, -9999.0, -99999.0]
+_SUN_SAMPLE = 1000
 _FORMATS = f"{', '.join(CLOCKS)}, iso, yyyymmdd, an offset such as 'jd-2450000', or '%d/%m/%Y'"
 
 
@@ -70,6 +78,9 @@ class Times:
     clock: Clock
     longitude: float | None
     whole_dates: bool = False  # dates with no time of day: each names a night
+    origin: str = ""  # the keywords or further columns that it was read from
+    longitude_origin: str = ""
+    longitude_doubt: DataError | None = None  # raised only if local noon is needed
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -83,6 +94,8 @@ class Times:
     @property
     def noon(self) -> float:
         """The days from a date's midnight in UTC to the start of that date here."""
+        if self.longitude_doubt and not self.whole_dates:
+            raise self.longitude_doubt
         return 0.0 if self.longitude is None or self.whole_dates else 0.5 - self.longitude / 360
 
     def mjd(self, purpose: str) -> Array:
@@ -121,27 +134,82 @@ def read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) ->
 
 
 def _read_times(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
-    column = part.column(field)
-    longitude = (
-        header_longitude(part.table.keyword) if options.longitude is None else options.longitude
-    )
-    if _holds_dates(column, field, options):
-        values, whole = _read_dates(data, part, field, options)
-        scale = options.scale or (None if whole else stated_scale(part.table, field))
+    table = part.table
+    date, hours = date_and_hours(table, field) or (field, [])
+    if date != field and not holds_hours(part, field):
+        date, hours = field, []
+    if is_header_time(field) and not (options.format or options.scale):
+        times = _time_of_header(part, field)
+    elif _holds_dates(part.column(date), date, options):
+        values, whole = _read_dates(data, part, date, options)
+        values, used = add_hours(data, part, values, hours) if hours else (values, [])
+        whole = whole and not used
+        scale = options.scale or (None if whole else stated_scale(table, field))
         clock = replace(_CALENDAR, scale=(scale or "utc").lower())
-        return Times(part, field, values, clock, longitude, whole)
+        origin = " + ".join([date.name, *used]) if used else ""
+        times = Times(part, field, values, clock, None, whole, origin)
+    else:
+        times = _read_counts(data, part, field, options)
+    if isinstance(table, Observations):
+        times = replace(times, origin=table.origins.get(field.name, times.origin))
+    return _at_site(times, options.longitude)
 
+
+def _time_of_header(part: Part, field: Field) -> Times:
+    cards = cards_of(part.table)
+    try:
+        span = read_span([cards], cards, built_in_keywords())
+    except TimeContradictionError as error:
+        raise error.refusal(part.table.name) from None
+    assert span is not None
+    origin = span.start_origin * (span.start_origin != field.name)
+    return Times(part, field, np.full(len(part), span.start), CLOCKS["mjd"], None, False, origin)
+
+
+def _at_site(times: Times, given: float | None) -> Times:
+    """With the longitude that the user gave, else with the header's."""
+    table, keywords = times.part.table, built_in_keywords()
+    if given is not None:
+        return replace(times, longitude=given)
+    if isinstance(table, Observations):
+        return replace(times, longitude=table.longitude, longitude_doubt=table.longitude_doubt)
+    cards, witnesses = cards_of(table), []
+    if (stated := stated_longitude(cards, keywords)) is None:
+        return times
+    with suppress(TimeContradictionError):
+        if (span := read_span([cards], cards, keywords)) and not span.date_only:
+            places = PositionReader(keywords).stated(cards, keywords.position["target"])
+            witnesses.append(Witness(cards, span, next(iter(places), None)))
+    if not (sign := sign_in_headers(stated, witnesses, keywords)).factor:
+        return times
+    doubt = None
+    if times.clock.origin is not None and not sign.proven:
+        some = times.values[:: len(times.values) // _SUN_SAMPLE + 1]
+        mjd = replace(times.clock, scale="utc").to_mjd(some)
+        doubt = check_sun(stated, sign, mjd[mjd % 1 > 0], table.name)
+    origin, degrees = sign.describe(stated.keyword), sign.factor * stated.degrees
+    return replace(times, longitude=degrees, longitude_origin=origin, longitude_doubt=doubt)
+
+
+def _read_counts(data: Dataset, part: Part, field: Field, options: TimeOptions) -> Times:
+    column = part.column(field)
     values = _read_numbers(data, part, field)
     stated = stated_clock(options.format or "")
     table = part.table
     clock = stated or find_clock(table, field, extremes(values)[1], options.scale)
     times = Times(
-        part, field, values, replace(clock, scale=(options.scale or clock.scale).lower()), longitude
+        part, field, values, replace(clock, scale=(options.scale or clock.scale).lower()), None
     )
     if clock.origin is None:
+        # Where a JD column has only placeholders, no magnitude shows what it is.
+        low = times.span[1] < 0 and field in time_candidates(table, None)
+        if low and (np.isin(values, PLACEHOLDER_TIMES) | np.isnan(values)).all():
+            return replace(times, values=np.full(len(values), np.nan))
         return times
-    if clock.name in ("MJD", "JD") and times.span[0] < 0:
-        times = replace(times, values=np.where(np.isin(values, _PLACEHOLDERS), np.nan, values))
+    if times.span[0] < 0:
+        # A clock with a recent origin can well show -1 or -9.
+        marks = PLACEHOLDER_TIMES[(PLACEHOLDER_TIMES <= -99) | (clock.name in ("MJD", "JD"))]
+        times = replace(times, values=np.where(np.isin(values, marks), np.nan, values))
     first, last = (replace(clock, scale="utc").from_mjd(mjd) for mjd in (FIRST_MJD, LAST_MJD))
     if times.span[0] < first or times.span[1] > last:
         bad = (times.values < first) | (times.values > last)
@@ -176,7 +244,9 @@ def note_times(data: Dataset, parts: Sequence[Times]) -> None:
                 if times.longitude is not None
                 else ""
             )
+            noon += f", from {times.longitude_origin}" * bool(times.longitude_origin)
             words, ends = f"{words} ({times.clock.description}{noon})", times.clock.to_mjd(ends)
+            words += f" from {times.origin}" * bool(times.origin)
             data.notes.spans(times.field.name, *ends)
         data.notes.used("time" if times.clock.origin is not None else "order", words)
 
@@ -188,7 +258,10 @@ def _holds_dates(column: Column, field: Field, options: TimeOptions) -> bool:
     present = ~values.empty if isinstance(values, Text) else np.ones(len(values), bool)
     first = int(present.argmax() if column.null is None else (present & ~column.null).argmax())
     sample, unreadable = as_numbers(column[first : first + 1000])
+    sample = np.where(np.isin(sample, PLACEHOLDER_TIMES), np.nan, sample)
     if np.isnan(sample).all():
+        if unreadable is None and isinstance(values, Text) and plain(field.name) in _DATE_NAMES:
+            unreadable = as_numbers(column).unreadable  # dates may follow a run of placeholders
         return unreadable is not None and not _has_thousands_marks(column[first : first + 1000])
     named = plain(field.name) in _DATE_NAMES and not options.format
     return named and 1e7 < extremes(sample)[0] <= extremes(sample)[1] < 3e7  # as 20240131
@@ -216,6 +289,9 @@ def _read_dates(
             cells = cells.blanked(cells.equals(word.encode()))
         pattern = options.format if "%" in (options.format or "") else None
         mjd, unreadable = parse_dates(cells if null is None else cells.blanked(null), pattern)
+        if unreadable.any():
+            unreadable &= ~np.isin(as_numbers(Column(cells)).values, PLACEHOLDER_TIMES)
+            unreadable &= ~matching(cells, r"^\s*0000-?00-?00")
         if unreadable.any():
             raise part.refuse(
                 field,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,76 @@ import numpy as np
 
 from astrosplit._core.errors import FileError, counted
 from astrosplit._core.progress import Advance, task
-from astrosplit.io.fits_header import Hdu, keyword_name, read_hdus
+from astrosplit.io.fits import FitsTable
+from astrosplit.io.fits_header import CARD, Hdu, Header, keyword_name, read_hdus
 from astrosplit.io.stored import Stamp, streamed
 from astrosplit.io.table import FILENAME, Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
+
+_COMMENT = re.compile(rb"[^=]*= *(?:'(?:[^']|'')*')?[^/]*/(.*)", re.DOTALL)
+
+
+class Cards:
+    """The keywords of some headers. The first header that gives one a value counts."""
+
+    def __init__(self, headers: Sequence[Header]) -> None:
+        self._headers = headers
+        self._names: Any = headers[0].keywords if len(headers) == 1 else None
+
+    def __contains__(self, keyword: str) -> bool:
+        if self._names is not None:
+            return keyword in self._names
+        return any(keyword in header.keywords for header in self._headers)
+
+    def get(self, *keywords: str) -> Any:
+        """The value of the first of these that has one."""
+        for keyword in keywords:
+            for header in self._headers:
+                if (value := header.get(keyword)) is not None and value != "":
+                    return value
+        return None
+
+    def stated(self, keywords: Iterable[str]) -> Iterator[tuple[str, Any]]:
+        """Those that have a value, with it."""
+        if self._names is None:
+            self._names = set().union(*(header.keywords for header in self._headers))
+        for keyword in filter(self._names.__contains__, keywords):
+            if (value := self.get(keyword)) is not None:
+                yield keyword, value
+
+    def beside(self, keyword: str) -> Cards:
+        """The same, with the headers that have this keyword first."""
+        if len(self._headers) < 2:
+            return self
+        return Cards(sorted(self._headers, key=lambda header: keyword not in header))
+
+    def comment(self, keyword: str) -> str:
+        for header in self._headers:
+            if (at := header.keywords.get(keyword)) is not None:
+                match = _COMMENT.match(header.raw, at, at + CARD)
+                return match[1].decode("latin-1").strip() if match else ""
+        return ""
+
+
+class LookedUpCards(Cards):
+    """Keywords that have no comments."""
+
+    def __init__(self, lookup: Callable[[str], Any]) -> None:
+        self._lookup, self._headers, self._names = lookup, (), self
+
+    def __contains__(self, keyword: str) -> bool:
+        return self._lookup(keyword) is not None
+
+    def get(self, *keywords: str) -> Any:
+        return next((own for own in map(self._lookup, keywords) if own not in (None, "")), None)
+
+
+def cards_of(table: Table) -> Cards:
+    """Of a table whose rows are not files."""
+    if isinstance(table, FitsTable):
+        return Cards([table.hdu.header, table.hdus[0].header])
+    return LookedUpCards(table.keyword)
 
 
 class FitsFile:
@@ -33,14 +99,10 @@ class FitsFile:
                     "Download it again, or leave it out. Only FITS files can be split whole.",
                 )
             self.hdus: list[Hdu] = read_hdus(stream, path)
+        self.cards = Cards([hdu.header for hdu in self.hdus])
 
     def get(self, *keywords: str) -> Any:
-        """The first of these that has a value, in the first HDU that gives it."""
-        for keyword in keywords:
-            for hdu in self.hdus:
-                if (value := hdu.header.get(keyword)) is not None and value != "":
-                    return value
-        return None
+        return self.cards.get(*keywords)
 
     def get_all(self, keyword: str) -> tuple[str, ...]:
         """Its distinct values in all HDUs: calibration is often per detector."""
@@ -67,16 +129,18 @@ def read_files(paths: Sequence[Path]) -> list[FitsFile]:
 
 
 class HeaderTable(Table):
-    """`derived` are columns worked out from several keywords."""
-
     whole_files = True
 
-    def __init__(self, files: list[FitsFile], derived: Mapping[Field, Column]) -> None:
+    def __init__(self, files: list[FitsFile]) -> None:
         self.files, self.rows = files, len(files)
         self.name = str(files[0].path) if len(files) == 1 else counted(len(files), "FITS file")
         names = Column(Text.of(file.path.name for file in files))
-        self.fields = [Field(FILENAME), *derived]
-        self._columns = {FILENAME: names} | {field.name: c for field, c in derived.items()}
+        self.fields, self._columns = [Field(FILENAME)], {FILENAME: names}
+
+    def add(self, field: Field, column: Column | None = None) -> None:
+        """A column that was worked out from keywords, or that `read` will work out."""
+        self.fields = [*self.fields, field]
+        self._columns |= {} if column is None else {field.name: column}
 
     @cached_property
     def keywords(self) -> set[str]:

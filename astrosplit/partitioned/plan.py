@@ -15,6 +15,7 @@ from astrosplit._core.errors import DataError
 from astrosplit._core.resources import ROW_BYTES, require_memory
 from astrosplit.calibration.dependencies import report_fields
 from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.hours import partners_of_time
 from astrosplit.columns.motions import epoch_fields
 from astrosplit.columns.positions import PositionColumns
 from astrosplit.columns.table_choice import first_suitable
@@ -203,6 +204,7 @@ def _put_aside(plan: Plan, unit: int, content: Any) -> tuple[Any, list[Window]]:
             inspection = plan.recipe.inspection
             needed += [*report_fields(table, inspection), *PositionColumns().fields(table)]
             needed += time_candidates(table, inspection.time)
+            needed += [own for field in needed for own in partners_of_time(table, field)]
             needed += epoch_fields(table, getattr(plan.recipe.sources, "epoch", None))
             names = {FILENAME, *(field.name + end for field in needed for end in ("", ".mask"))}
             content = content.loc[:, [str(label) in names for label in content.columns]]

@@ -152,7 +152,16 @@ class Recipe:
         def extras(table: Table) -> list[Field]:
             return report_fields(table, self.inspection) if eager else []
 
-        data = Dataset(items, needs, self.missing or (), self.hdu, self.per_file, extras, most_rows)
+        data = Dataset(
+            items,
+            needs,
+            self.missing or (),
+            self.hdu,
+            self.per_file,
+            extras,
+            most_rows,
+            self.inspection.header_options,
+        )
         timed: list[Inspection | Periods | Cut] = [
             self.inspection,
             *(rule for rule in self.rules if isinstance(rule, Periods | Cut)),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from matplotlib.path import Path as Polygon
 
 import astrosplit as asp
-from astrosplit.columns.observations import observation_table
+from astrosplit.columns.observations import HeaderOptions, Observations
 from astrosplit.io.headers import FitsFile
 from tests.oracles import components, image, labels, same_partition, side
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 
 
 def derived(path):
-    table = observation_table([FitsFile(path)])
+    table = Observations([FitsFile(path)], HeaderOptions())
     columns = table.read([field.name for field in table.fields], None)
     return {name: column.cell(0) for name, column in columns.items()}
 
