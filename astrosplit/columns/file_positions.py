@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -57,28 +58,31 @@ class PositionReader:
 
     def of_file(self, file: FitsFile) -> Place | None:
         """Its target if it is no image or shows that; else the centre of its pixels."""
-        targets = self.stated(file.cards, self.keywords.position["target"])
-        images = list(sky_images(file, self.keywords))
-        usable = [place for place in targets if place.is_possible and any(place[:2])]
+        lists, images = self.keywords.position, list(sky_images(file, self.keywords))
+        targets = filter(_is_usable, self.stated(file.cards, lists["target"]))
+        target = next(targets, None)
         # An image after a table is the aperture of a light curve or a spectrum.
-        if usable and not (images and _is_main_image(file, images[0])):
-            return usable[0]
+        if target and not (images and _is_main_image(file, images[0])):
+            return target
         with suppress(*WCS_ERRORS):
             if scaled := [image for image in images if image.has_scale]:
-                return _shown_by(scaled, usable)
-        fields = self.stated(file.cards, self.keywords.position["field"])
-        usable += [place for place in fields if place.is_possible and any(place[:2])]
+                return _shown_by(scaled, [target, *targets] if target else [])
+        others = list(filter(_is_usable, self.stated(file.cards, lists["field"])))
         for image in images:
             with suppress(*WCS_ERRORS):
-                usable.append(Place(*degrees_of(image.reference), image.frame, "CRVAL1, CRVAL2"))
-        return next(iter(usable + targets), None)
+                if "CRVAL2" in image.hdu.header:
+                    others.append(Place(*image.reference, image.frame, "CRVAL1, CRVAL2"))
+        return target or next(chain(others, self.stated(file.cards, lists["target"])), None)
 
-    def stated(self, cards: Cards, pairs: Sequence[Sequence[str]]) -> list[Place]:
+    def stated(self, cards: Cards, pairs: Sequence[Sequence[str]]) -> Iterator[Place]:
         """What these keywords give, possible or not."""
-        places = [place for pair in pairs if pair[0] in cards for place in self._read(cards, *pair)]
-        if len(places) == 1 or self.unit:
-            return places
-        return [_in_hours_if_shown(place, places) for place in places]
+        present = [pair for pair in pairs if pair[0] in cards]
+        for pair in present:
+            for place in self._read(cards, *pair):
+                if 0.05 < place.lon <= 24 and not self.unit:
+                    others = (own for other in present for own in self._read(cards, *other))
+                    place = _in_hours_if_shown(place, others)
+                yield place
 
     def _read(self, cards: Cards, ra: str, dec: str, *equinox: str) -> Iterator[Place]:
         cards = cards.beside(ra)
@@ -107,11 +111,16 @@ class PositionReader:
         return 15.0 if said and said[1] else 1.0
 
 
-def _in_hours_if_shown(place: Place, places: Sequence[Place]) -> Place:
+def _is_usable(place: Place) -> bool:
+    """A telescope that is not connected reports (0, 0)."""
+    return place.is_possible and any(place[:2])
+
+
+def _in_hours_if_shown(place: Place, others: Iterable[Place]) -> Place:
     """A bare RA is in hours if that puts it where another pair of keywords points."""
-    shown = 2 * _SAME_FIELD_DEG < 14 * place.lon <= 14 * 24 and any(
+    shown = any(
         max(abs(15 * place.lon - other.lon), abs(place.lat - other.lat)) < _SAME_FIELD_DEG
-        for other in places
+        for other in others
     )
     return place._replace(lon=15 * place.lon) if shown else place
 
@@ -123,18 +132,18 @@ def _is_main_image(file: FitsFile, image: SkyImage) -> bool:
 def _shown_by(images: Sequence[SkyImage], targets: Sequence[Place]) -> Place:
     """The images of the first one's size are the chips of one frame."""
     first = images[0]
-    chips = [own for own in images if (own.corners, own.frame) == (first.corners, first.frame)]
-    if targets and first.frame == "icrs" and first.reference == vector_of(0, 0):
+    others = [own for own in images[1:] if (own.centre, own.frame) == (first.centre, first.frame)]
+    if targets and first.frame == "icrs" and first.reference == (0, 0):
         return targets[0]  # a WCS that was never filled in
-    if targets:
-        corners = first.on_sky(first.corners)
-        for more in ([], chips[1:])[: len(chips)]:
-            corners += [c for own in more for c in own.on_sky(own.corners, distorted=False)]
-            # All chips come before a later target, which may be on the first chip by chance.
-            for target in targets if more or len(chips) == 1 else targets[:1]:
-                if _lies_among(target, corners, first.frame):
-                    return target
-    centres = [vector for own in chips for vector in own.on_sky([own.centre])]
+    centre, *corners = first.on_sky([first.centre, *(first.corners if targets else [])])
+    if targets and _lies_among(targets[0], corners, first.frame):
+        return targets[0]
+    for chip in others if targets else ():
+        corners += chip.on_sky(chip.corners, distorted=False)
+    for target in targets[not others :]:
+        if _lies_among(target, corners, first.frame):
+            return target
+    centres = [centre, *(chip.on_sky([chip.centre])[0] for chip in others)]
     lon, lat = degrees_of([sum(axis) for axis in zip(*centres, strict=True)])
     if math.isnan(lon + lat):
         raise ValueError("its centre is not on the sky")

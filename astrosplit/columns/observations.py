@@ -88,7 +88,7 @@ class Observations(HeaderTable):
             places = list(map(reader.of_file, self.files)) if unit or frame else self._places
         else:
             pair = list(map(keyword_name, names))
-            places = [next(iter(reader.stated(f.cards, [pair])), None) for f in self.files]
+            places = [next(reader.stated(f.cards, [pair]), None) for f in self.files]
             if any(
                 not own and pair[0] in f.cards for own, f in zip(places, self.files, strict=True)
             ):
@@ -211,7 +211,7 @@ class Observations(HeaderTable):
 
 def has_pointing(file: FitsFile, options: HeaderOptions) -> bool:
     keywords = load_header_keywords(options.keyword_files)
-    return bool(PositionReader(keywords).stated(file.cards, keywords.position["target"]))
+    return any(PositionReader(keywords).stated(file.cards, keywords.position["target"]))
 
 
 def _in_icrs(places: Sequence[Place | None]) -> tuple[Array, Array]:

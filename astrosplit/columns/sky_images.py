@@ -41,6 +41,7 @@ _TPV_POWERS = [
     for powers in [(degree - n, n, 0) for n in range(degree + 1)] + [(0, 0, degree)] * (degree % 2)
 ]
 _TPV_TERMS = [{f"PV{axis}_{n}": powers for n, powers in enumerate(_TPV_POWERS)} for axis in (1, 2)]
+_FIRST_PV = [name for terms in _TPV_TERMS for name in list(terms)[:7]]
 _SIP_TERMS = [{f"{a}_{p}_{q}": (p, q, 0) for p in range(10) for q in range(10 - p)} for a in "AB"]
 
 
@@ -60,10 +61,11 @@ class SkyImage:
         return bool(self.width and self.height) and scaled and "CRPIX1" in header
 
     @property
-    def reference(self) -> Vector:
+    def reference(self) -> tuple[float, float]:
+        """The longitude and latitude of CRVAL."""
         header = self.hdu.header
-        values = float(header.get("CRVAL1")), float(header.get("CRVAL2"))
-        return vector_of(*(values[::-1] if _has_latitude_first(header) else values))
+        first, second = float(header.get("CRVAL1", 0)), float(header.get("CRVAL2", 0))
+        return (second, first) if _has_latitude_first(header) else (first, second)
 
     @property
     def centre(self) -> Pixel:
@@ -78,7 +80,7 @@ class SkyImage:
         """Unit vectors in the image's frame. Raises one of WCS_ERRORS if the WCS is broken."""
         header = self.hdu.header
         projection = str(header.get("CTYPE1"))[5:]
-        has_terms = b"PV1_" in header.raw or b"PV2_" in header.raw
+        has_terms = any(map(header.keywords.__contains__, _FIRST_PV))
         usual = (
             (projection == "TPV" if has_terms else projection in ("TAN", "TAN-SIP", "SIN"))
             and ("A_ORDER" in header) == (projection == "TAN-SIP")
@@ -174,11 +176,11 @@ def _matrix(header: Header) -> Sequence[float]:
 def _polynomial(
     header: Header, powers: dict[str, tuple[int, int, int]]
 ) -> Callable[[float, float], float]:
-    terms = [(header.get(k, 0), *own) for k, own in powers.items() if k in header.keywords]
+    terms = [(header.get(k, 0), *powers[k]) for k in filter(header.keywords.__contains__, powers)]
 
     def value(x: float, y: float) -> float:
         radius = math.hypot(x, y)
-        return sum(factor * x**p * y**q * radius**r for factor, p, q, r in terms if factor)
+        return sum([factor * x**p * y**q * radius**r for factor, p, q, r in terms if factor])
 
     return value
 

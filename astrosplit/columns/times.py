@@ -179,7 +179,7 @@ def _at_site(times: Times, given: float | None) -> Times:
     with suppress(TimeContradictionError):
         if (span := read_span([cards], cards, keywords)) and not span.date_only:
             places = PositionReader(keywords).stated(cards, keywords.position["target"])
-            witnesses.append(Witness(cards, span, next(iter(places), None)))
+            witnesses.append(Witness(cards, span, next(places, None)))
     if not (sign := sign_in_headers(stated, witnesses, keywords)).factor:
         return times
     doubt = None

@@ -39,7 +39,7 @@ class Cards:
     def get(self, *keywords: str) -> Any:
         """The value of the first of these that has one."""
         for keyword in keywords:
-            for header in self._headers:
+            for header in self._headers if self._names is None or keyword in self._names else ():
                 if (value := header.get(keyword)) is not None and value != "":
                     return value
         return None
