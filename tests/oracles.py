@@ -93,6 +93,13 @@ def scatter(rng, ra, dec, width, rows):
     return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
+def header_of(keywords):
+    """A value may be a pair with its comment."""
+    header = fits.Header()
+    header.update(keywords)
+    return header
+
+
 def image(path, pixels=None, extensions=(), **keywords):
     """Save a small FITS image. A keyword with underscores for spaces starts with `H_`."""
     named = {
@@ -104,7 +111,5 @@ def image(path, pixels=None, extensions=(), **keywords):
         np.random.default_rng(seed).integers(0, 999, (10, 10), "i2") if pixels is None else pixels
     )
     path.parent.mkdir(exist_ok=True)
-    fits.HDUList([fits.PrimaryHDU(pixels, fits.Header(list(named.items()))), *extensions]).writeto(
-        path
-    )
+    fits.HDUList([fits.PrimaryHDU(pixels, header_of(named)), *extensions]).writeto(path)
     return path

@@ -188,7 +188,7 @@ class _Reader(NamedTuple):
                 if not main.is_date and round(start, 3) == start:  # an MJD that was rounded
                     start, origin = other.mjd, other.origin
                 continue
-            length = self._length(other if other.is_local else main) + spread
+            length = self._length(other, main) + spread
             if not other.is_local and abs(ahead) < length + _SLACK + 1.6 * other.date_only:
                 if ahead < 0 and not other.date_only:
                     start, origin = other.mjd, other.origin
@@ -205,11 +205,14 @@ class _Reader(NamedTuple):
                 )
         return main, start, origin, zone
 
-    def _length(self, start: _Moment) -> float:
-        """Up to the end that is written in the same way as this start."""
-        ends = self._moments(self.lists["end"], self.lists["end_hour"])
-        lengths = (end.mjd - start.mjd for end in ends if end.is_local == start.is_local)
-        return next((days for days in lengths if days > 0), self._duration()[0])
+    def _length(self, date: _Moment, main: _Moment) -> float:
+        """From whichever of the two is written in the same way as the end."""
+        for end in self._moments(self.lists["end"], self.lists["end_hour"]):
+            alike = end.is_date and end.is_local == date.is_local and not date.date_only
+            for start in [date] * alike + [main] * (not end.is_local):
+                if end.mjd > start.mjd:
+                    return end.mjd - start.mjd
+        return self._duration()[0]
 
     def _duration(self) -> tuple[float, str]:
         for keyword, value in self.cards.stated(self.lists["duration"]):
@@ -248,8 +251,11 @@ class _Reader(NamedTuple):
             mjd = number - JD_OF_MJD_0
         elif 3e8 < number < 4e9:
             scale, mjd = None, MJD_OF_1970 + number * SECOND
-        elif re.search("(?<!M)JD|DATE|UT", keyword) and "MJD" not in keyword:
-            return None  # it has lost an offset, or is an hour
+        elif "MJD" not in keyword and (
+            re.search("JD|^UT", keyword)
+            or ("DATE" in keyword and (number % 1 == 0 or number < 1e4))
+        ):
+            return None  # a JD that has lost an offset, an hour, a year or a short date
         date_only = mjd == number and mjd % 1 == 0
         return _Moment(
             (keyword,), mjd if date_only else _in_utc(mjd, scale), False, date_only, words

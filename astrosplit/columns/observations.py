@@ -53,6 +53,7 @@ class Observations(HeaderTable):
         self._doubts: dict[str, AstrosplitError] = {}
         self.origins: dict[str, str] = {}  # the keywords that each column came from
         self.longitude: float | None = None  # if all files have the same
+        self.longitude_origin = ""
         self.longitude_doubt: DataError | None = None  # if that is in doubt
         if any(map(self._reader.of_file, files)):
             self.add(Field(POINTING[0], "deg", "pos.eq.ra;meta.main"))
@@ -201,7 +202,7 @@ class Observations(HeaderTable):
             for row, own in site.items() if sign.factor else ():
                 degrees[row], origins[row] = sign.factor * own.degrees, sign.describe(own.keyword)
         if (degrees == degrees[0]).all():
-            self.longitude = float(degrees[0])
+            self.longitude, self.longitude_origin = float(degrees[0]), _listed(origins)
         return degrees, origins, doubt
 
     def _equatorial(self, row: int) -> Place | None:

@@ -92,6 +92,14 @@ class Times:
         return bool(np.isnan(self.span[0]))
 
     @property
+    def has_nights(self) -> bool:
+        """Whether to cut between nights. The files of a single night can only be cut inside it."""
+        if self.longitude_origin and self.part.table.whole_files and self.clock.origin is not None:
+            first, last = extremes(self.count_periods(1))
+            return first != last
+        return self.longitude is not None or self.whole_dates
+
+    @property
     def noon(self) -> float:
         """The days from a date's midnight in UTC to the start of that date here."""
         if self.longitude_doubt and not self.whole_dates:
@@ -172,7 +180,10 @@ def _at_site(times: Times, given: float | None) -> Times:
     if given is not None:
         return replace(times, longitude=given)
     if isinstance(table, Observations):
-        return replace(times, longitude=table.longitude, longitude_doubt=table.longitude_doubt)
+        origin, doubt = table.longitude_origin, table.longitude_doubt
+        return replace(
+            times, longitude=table.longitude, longitude_origin=origin, longitude_doubt=doubt
+        )
     cards, witnesses = cards_of(table), []
     if (stated := stated_longitude(cards, keywords)) is None:
         return times
@@ -244,7 +255,8 @@ def note_times(data: Dataset, parts: Sequence[Times]) -> None:
                 if times.longitude is not None
                 else ""
             )
-            noon += f", from {times.longitude_origin}" * bool(times.longitude_origin)
+            if times.longitude_origin not in times.origin:
+                noon += f" by {times.longitude_origin}"
             words, ends = f"{words} ({times.clock.description}{noon})", times.clock.to_mjd(ends)
             words += f" from {times.origin}" * bool(times.origin)
             data.notes.spans(times.field.name, *ends)

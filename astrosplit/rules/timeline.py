@@ -54,7 +54,7 @@ class Timeline:
 
     @property
     def order(self) -> Order:
-        nightly = all(times.longitude is not None or times.whole_dates for times in self.filled)
+        nightly = all(times.has_nights for times in self.filled)
         return Order(
             self.starts[0].field.name,
             self.dated,

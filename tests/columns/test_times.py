@@ -130,3 +130,26 @@ def test_a_leap_second_stays_in_its_day_and_blanks_are_missing():
 def test_nothing_is_guessed(table, cause):
     with pytest.raises(asp.AstrosplitError, match=cause):
         read(table)
+
+
+@pytest.mark.parametrize("mark", [-1, -9, -99.9, -777, -999.99, -8888, -9999, -99999])
+def test_a_placeholder_is_missing_whatever_stands_beside_it(mark):
+    for name, time in (("mjd", 60000.5), ("jd", 2460001.0), ("date", "2023-02-25T12:00")):
+        for cells in ([time, mark], [mark] * 1001 + [time], [mark]):
+            column = list(map(str, cells)) if name == "date" else np.array(cells, np.float32)
+            expected = [np.nan if cell == mark else 60000.5 for cell in cells]
+            np.testing.assert_array_equal(read({name: column}), expected)
+
+
+def test_other_negative_times_are_times():
+    assert read({"mjd": [-778.0, -9.5, 0.0]}).tolist() == [-778, -9.5, 0]
+    assert not np.isnan(read({"btjd": [-9.0, -1.0]})).any()
+
+
+def test_a_date_with_a_decimal_day():
+    found = read(
+        {"date": ["1983 10 08.40478", "2016-02-02.1500246", "2016 02 03", "2016-02-03T06:00"]}
+    )
+    np.testing.assert_allclose(
+        found, [45615.40478, 57420.1500246, 57421, 57421.25], rtol=0, atol=1e-9
+    )
