@@ -103,16 +103,21 @@ def read_span(hdus: Sequence[Cards], file: Cards, keywords: HeaderKeywords) -> S
     ]
     spread = max(days) - min(days) if days else 0.0
     readers = [_Reader(cards, hdus[0], file, lists) for cards in hdus]
-    spans = [span for reader in readers if (span := reader.span(spread))]
+    primary, *others = (reader.span(spread) for reader in readers)
+    spans = list(filter(None, [primary, *others]))
     if not spans:
         return None
     spans = [span for span in spans if not span.date_only] or spans
     first = min(spans, key=lambda span: span.start)
     # The total exposure of a coadd does not say when it ended, if its parts do.
-    summed = spans[0].end_origin in lists["duration"] and any(
-        own.start < spans[0].start < max(other.end for other in spans[1:])
-        for own in spans[1:]
-        if own.end_origin in lists["end"]
+    summed = (
+        spans[0] is primary
+        and spans[0].end_origin in lists["duration"]
+        and any(
+            own.start + _MINUTE < spans[0].start < max(other.end for other in spans[1:])
+            for own in spans[1:]
+            if own.end_origin in lists["end"]
+        )
     )
     last = max(spans[summed:], key=lambda span: span.end)
     if len(hdus) > 1 and not any(span.end_origin for span in spans):  # it may be in another HDU

@@ -18,6 +18,7 @@ from astrosplit._core.resources import require_memory
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.sky_tracks import NO_SPAN, Span, Tracks
 from astrosplit.kernels.text import Text, offsets_of
+from astrosplit.output.former_positions import with_files_read_again
 from astrosplit.releases.evidence import Evidence, Names, Outlines, Places
 from astrosplit.releases.remembered import Exposure, Memory, Remembered, joined_parts
 
@@ -116,7 +117,7 @@ def read_memory(folder: Path) -> Memory:
     for rule, names in contents.parts.items():
         parts = [read_part(folder / name, rule) for name in names]
         rules[rule] = parts[0][0] if names == [MEMORY_NAME] else joined_parts(parts)
-    return Memory(rules, contents.purges, contents.releases)
+    return with_files_read_again(Memory(rules, contents.purges, contents.releases), folder)
 
 
 def read_part(path: Path, rule: str) -> tuple[Remembered, Array]:

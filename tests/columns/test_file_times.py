@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import astrosplit as asp
-from tests.columns.headers import extension, spans
+from astrosplit.columns.header_keywords import built_in_keywords
+from tests.columns.headers import extension, positions, spans
 from tests.oracles import image
 
 START, END = Time("2020-01-02T23:30:15"), Time("2020-01-03T00:30:15")
@@ -149,3 +152,52 @@ def test_catalogues_that_only_a_date_orders_stay_whole(tmp_path):
         meta = {"DATE-OBS": f"2020-01-0{i + 1}", "UT": "03:00:00"}
         Table({"ra": [1.0, 2.0], "dec": [3.0, 4.0]}, meta=meta).write(tmp_path / f"{i}.fits")
     assert asp.split(tmp_path, asp.Cut(test_from="2020-01-04T02:00")).test == [tmp_path / "3.fits"]
+
+
+JUNK = [
+    True,
+    0,
+    -999,
+    1e300,
+    2**70,
+    12.5,
+    58000.5,
+    20200102,
+    "",
+    "INDEF",
+    "NaN",
+    "99/99/99",
+    "1:2:3",
+]
+JUNK += ["2020-01-02", "2020-13-45T25:00", "0001-01-01T00:00:00+14:00", "RA---TAN", "1 2 3 4", "TT"]
+KNOWN = {
+    k for section in built_in_keywords() for own in section.values() for k in own if type(k) is str
+}
+KNOWN |= {
+    "RA",
+    "DEC",
+    "MJDREF",
+    "TIMESYS",
+    "OBSGEO-X",
+    "CRPIX1",
+    "CD1_1",
+    "CRVAL2",
+    "PV1_1",
+    "A_ORDER",
+}
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(sorted(k for k in KNOWN if len(k) < 9)), st.sampled_from(JUNK), min_size=20
+    )
+)
+def test_any_values_give_a_reading_or_a_refusal(tmp_path_factory, junk):
+    wcs = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRPIX1": 1, "CD1_1": 1e-4, "CD2_2": 1e-4}
+    sound = wcs | {"CRVAL1": 3.0, "CRVAL2": 4.0, "DATE-OBS": START.isot, "LONGITUD": -70.7}
+    path = image(tmp_path_factory.mktemp("junk") / "a.fits", **sound | junk)
+    with suppress(asp.AstrosplitError):
+        (start,), (end,) = spans(path)
+        assert 0 < start <= end
+    with suppress(asp.AstrosplitError):
+        assert not np.abs(positions(path).dec.deg[0]) > 90
