@@ -94,12 +94,16 @@ def _is_observation(path: Path, files: int, needs: Needs, headers: HeaderOptions
 
 def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
     """The first table that has the needed columns; else the complaint about the widest."""
-    errors = []
+    errors, last_resort = [], []
     for table in tables:
         try:
-            needs(table)
+            needed = needs(table)
         except MissingColumnError as error:
             errors.append((len(table.fields), error))
         else:
-            return table
+            if not any(map(is_only_dated_by_header, needed)):
+                return table
+            last_resort.append(table)  # a later one may have a column of times
+    if last_resort:
+        return last_resort[0]
     raise max(errors, key=lambda pair: pair[0])[1]

@@ -66,10 +66,13 @@ def is_only_dated_by_header(field: Field) -> bool:
 
 def _header_time(table: Table) -> list[Field]:
     cards, keywords = cards_of(table), built_in_keywords()
+    found = [Field(name, ucd=_OF_HEADER) for name, _ in cards.stated(keywords.time["start"])][:1]
     with suppress(TimeContradictionError):  # refused when it is read
-        if read_span([cards], cards, keywords) is None:
+        span = read_span([cards], cards, keywords)
+        # The start of a long survey is not the time of its rows.
+        if span is None or (is_only_dated_by_header(found[0]) and span.end - span.start > 0.5):
             return []
-    return [Field(next(cards.stated(keywords.time["start"]))[0], ucd=_OF_HEADER)]
+    return found
 
 
 def time_field(table: Table, name: str | None) -> Field:

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from astrosplit.io.stored import damaged
 
 BLOCK = 2880
@@ -16,7 +18,6 @@ CARD = 80
 MAX_HEADER_BLOCKS = 10_000
 
 _END = re.compile(rb"(?:.{80})*?END[ \0]{5}", re.DOTALL)
-_NAME = re.compile(r"(.{8}).{72}", re.DOTALL)
 _STRING = re.compile(r" *'((?:[^']|'')*)'")
 _INTEGER = re.compile(r"[+-]?\d+")
 _REAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ED][+-]?\d+)?", re.IGNORECASE)
@@ -32,7 +33,7 @@ class Header:
     def keywords(self) -> dict[str, int]:
         """Where each keyword's first card starts. HIERARCH keywords lose that prefix."""
         text = self.raw.upper().decode("latin-1")
-        names = list(map(str.rstrip, _NAME.findall(text)))
+        names = np.strings.rstrip(np.array([text]).view("U8")[:: CARD // 8]).tolist()
         if "HIERARCH" in names:
             for i in (i for i, name in enumerate(names) if name == "HIERARCH"):
                 names[i] = " ".join(text[i * CARD + 8 : (i + 1) * CARD].partition("=")[0].split())

@@ -1,8 +1,7 @@
-from contextlib import suppress
-
 import astropy.units as u
 import numpy as np
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 from astropy.time import Time
 from hypothesis import given
@@ -10,7 +9,9 @@ from hypothesis import strategies as st
 
 import astrosplit as asp
 from astrosplit.columns.header_keywords import built_in_keywords
-from tests.columns.headers import extension, positions, spans
+from astrosplit.columns.observations import HeaderOptions, Observations
+from astrosplit.io.headers import FitsFile
+from tests.columns.headers import extension, spans
 from tests.oracles import image
 
 START, END = Time("2020-01-02T23:30:15"), Time("2020-01-03T00:30:15")
@@ -196,8 +197,18 @@ def test_any_values_give_a_reading_or_a_refusal(tmp_path_factory, junk):
     wcs = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRPIX1": 1, "CD1_1": 1e-4, "CD2_2": 1e-4}
     sound = wcs | {"CRVAL1": 3.0, "CRVAL2": 4.0, "DATE-OBS": START.isot, "LONGITUD": -70.7}
     path = image(tmp_path_factory.mktemp("junk") / "a.fits", **sound | junk)
-    with suppress(asp.AstrosplitError):
-        (start,), (end,) = spans(path)
-        assert 0 < start <= end
-    with suppress(asp.AstrosplitError):
-        assert not np.abs(positions(path).dec.deg[0]) > 90
+    table = Observations([FitsFile(path)], HeaderOptions())
+    names = [field.name for field in table.fields if table.is_scalar(field.name)]
+    found = {name: own.values for name, own in table.read(names, None).items()}
+    assert "start_mjd" not in found or 0 < found["start_mjd"][0] <= found["end_mjd"][0]
+    assert "pointing_dec" not in found or not abs(found["pointing_dec"][0]) > 90
+
+
+def test_a_header_does_not_date_rows_that_have_better_times(tmp_path):
+    meta = {"DATE-OBS": "2020-01-02T03:00:00"}
+    tables = Table({"gain": [1.0]}, meta=meta), Table({"mjd": [58850.2, 58851.2]}, meta=meta)
+    path = image(tmp_path / "a.fits", None, list(map(fits.table_to_hdu, tables)))
+    assert len(asp.split(path, asp.Cut(test_from=58851)).labels) == 2
+    survey = Table({"x": [1, 2]}, meta=meta | {"DATE-END": "2024-01-01T00:00:00"})
+    with pytest.raises(asp.ColumnError, match="usual name for a time"):
+        asp.split(survey, asp.Cut(test_from="2022-01-01"))
