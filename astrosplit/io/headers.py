@@ -14,10 +14,9 @@ import numpy as np
 
 from astrosplit._core.errors import FileError, counted
 from astrosplit._core.progress import Advance, task
-from astrosplit.io.fits import FitsTable
 from astrosplit.io.fits_header import CARD, Hdu, Header, keyword_name, read_hdus
 from astrosplit.io.stored import Stamp, streamed
-from astrosplit.io.table import FILENAME, Column, Field, Table
+from astrosplit.io.table import FILENAME, Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 
@@ -79,9 +78,9 @@ class LookedUpCards(Cards):
         return next((own for own in map(self._lookup, keywords) if own not in (None, "")), None)
 
 
-def cards_of(table: Table) -> Cards:
+def cards_of(table: Any) -> Cards:
     """Of a table whose rows are not files."""
-    if isinstance(table, FitsTable):
+    if is_instance(table, "astrosplit.io.fits", "FitsTable"):
         return Cards([table.hdu.header, table.hdus[0].header])
     return LookedUpCards(table.keyword)
 

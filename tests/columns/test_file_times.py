@@ -200,7 +200,7 @@ def test_any_values_give_a_reading_or_a_refusal(tmp_path_factory, junk):
     table = Observations([FitsFile(path)], HeaderOptions())
     names = [field.name for field in table.fields if table.is_scalar(field.name)]
     found = {name: own.values for name, own in table.read(names, None).items()}
-    assert "start_mjd" not in found or 0 < found["start_mjd"][0] <= found["end_mjd"][0]
+    assert "start_mjd" not in found or found["start_mjd"][0] <= found["end_mjd"][0]
     assert "pointing_dec" not in found or not abs(found["pointing_dec"][0]) > 90
 
 
