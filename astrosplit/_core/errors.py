@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsInt
 
 # A sentence, or what to do paired with the flag that does it.
 Remedy = str | tuple[str, str]
 
+_FLAG = re.compile(r"(--[a-z-]+) (?!--[a-z-]+(?: |\Z))(.+?)(?= --[a-z-]+(?: |\Z)|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"""(\$?'[^']*'|"'")+""")
 _SINGLE_FLAG = re.compile(r"--([a-z-]+)(?: (\S+))?")
+# Control codes, line breaks, marks that reorder text, and bytes that were no UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 # The flags that are not keywords of their own name.
 _IN_PYTHON = {
@@ -56,8 +61,8 @@ class AstrosplitError(ValueError):
             else:
                 action, flag = remedy
                 keyword = _as_keyword(flag) if python else ""
-                lines.append(f"  {action + ':':<{width + 1}} {flag}{keyword}")
-        return "\n".join(lines)
+                lines.append(f"  {action + ':':<{width + 1}} {_pasteable(flag)}{keyword}")
+        return "\n".join(map(printable, lines))
 
     def __str__(self) -> str:
         return self.describe(python=True)
@@ -104,6 +109,33 @@ class OutputError(AstrosplitError):
 
 class AstrosplitWarning(UserWarning):
     """The split was made, but may not be the one that was meant."""
+
+
+def printable(words: object) -> str:
+    """As one line that a terminal shows, and does not obey."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(words))
+
+
+def shell_word(word: str) -> str:
+    """Quoted for a POSIX shell, on one line. What cannot be printed is given by its bytes."""
+    if not _UNPRINTABLE.search(word):
+        return shlex.quote(word)
+
+    def spelt(match: re.Match[str]) -> str:
+        codes = match[0].encode(errors="surrogateescape")
+        return "".join(f"\\{code:03o}" for code in codes)
+
+    return "$'" + re.sub(rf"['\\!]|{_UNPRINTABLE.pattern}", spelt, word) + "'"
+
+
+def _pasteable(flags: str) -> str:
+    """With each flag's value quoted if a shell would misread it, and it is not quoted yet."""
+
+    def quoted(match: re.Match[str]) -> str:
+        flag, value = match.groups()
+        return f"{flag} {value if _QUOTED.fullmatch(value) else shell_word(value)}"
+
+    return _FLAG.sub(quoted, flags)
 
 
 def _as_keyword(flag: str) -> str:

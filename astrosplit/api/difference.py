@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from astrosplit._core.errors import listing
+from astrosplit._core.errors import listing, printable
 from astrosplit.api.stored import load
 from astrosplit.output.ledger_file import read_entries
 from astrosplit.releases.comparison import Change, compare
@@ -39,7 +39,8 @@ class Diff:
             lines += [f"  {move}: {count:,}" for move, count in own.moved.items()]
             lines += [f"  such as {listing(own.examples)}"] * bool(own.examples)
         lines += [*self.differences, *(f"Deliberate: {text}" for text in self.exceptions)]
-        return "\n".join([*lines, "Sides changed." if self.changed else "No source changed side."])
+        lines.append("Sides changed." if self.changed else "No source changed side.")
+        return "\n".join(map(printable, lines))
 
 
 def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from astrosplit._core.errors import AstrosplitError, DataError, counted, listing
+from astrosplit._core.errors import AstrosplitError, DataError, counted, listing, printable
 from astrosplit.columns.keys import SEPARATOR, salt_prefix, typed_keys
 from astrosplit.columns.positions import Positions, parse_position
 from astrosplit.kernels.md5 import md5_positions
@@ -51,7 +51,8 @@ class Explanation:
             f"  why: {self.reason}",
         ]
         rows = ", ".join(f"{count:,} {name}" for name, count in self.rows.items())
-        return "\n".join([*lines, *[f"  rows in this release: {rows}"] * bool(rows)])
+        lines += [f"  rows in this release: {rows}"] * bool(rows)
+        return "\n".join(map(printable, lines))
 
 
 def explain_source(folder: Path, recipe: Recipe, memory: Memory, what: Any) -> Explanation:

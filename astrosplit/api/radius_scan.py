@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from astrosplit._core.arguments import as_values
-from astrosplit._core.errors import AstrosplitWarning, DataError, OutputError, RequestError, counted
+from astrosplit._core.errors import (
+    AstrosplitWarning,
+    DataError,
+    OutputError,
+    RequestError,
+    counted,
+    printable,
+)
 from astrosplit._core.progress import task
 from astrosplit._core.resources import ROW_BYTES, usable_memory
 from astrosplit.columns.angles import amount_text, show_angle
@@ -97,7 +104,7 @@ class RadiusScan:
             lines.append(f"Plateau from {_radius(first)} to {_radius(last)}: {counts} groups.")
         if not self.plateaus:
             lines.append("No plateau among these radii.")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
 def radii(

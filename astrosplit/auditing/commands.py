@@ -5,14 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from astrosplit._core.errors import AstrosplitError
+from astrosplit._core.errors import AstrosplitError, shell_word
 from astrosplit.calibration.inspection import Inspection
 from astrosplit.io.inputs import expand
 from astrosplit.rules.categories import Categories, Holdout
@@ -37,7 +36,7 @@ def recipe_flags(recipe: Recipe) -> list[Flag]:
 def command(name: str, inputs: Sequence[str], flags: Sequence[Flag]) -> str:
     """Quoted for a POSIX shell."""
     paths = [f"./{path}" if path.startswith("-") else path for path in inputs]
-    return shlex.join(["astrosplit", name, *paths, *words_of(flags)])
+    return " ".join(map(shell_word, ["astrosplit", name, *paths, *words_of(flags)]))
 
 
 def words_of(flags: Sequence[Flag]) -> list[str]:

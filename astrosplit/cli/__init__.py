@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 
 import click
 
 from astrosplit import __version__
 from astrosplit.cli import archives, audit, ledger, radii, releases, split
+from astrosplit.cli.exits import exit_status
 
 
 @click.group(
@@ -34,10 +36,9 @@ def main() -> None:
     # Imports make many objects and little garbage, and nothing here multiplies matrices.
     gc.set_threshold(500_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        app(prog_name="astrosplit")
-    finally:
-        gc.freeze()
+    status = exit_status(app)
+    gc.freeze()
+    sys.exit(status)
 
 
 # CPython maps and unmaps a page of its call stack whenever a call crosses that page's end, which

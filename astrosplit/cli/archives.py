@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from astrosplit._core.errors import RequestError, counted, listing
+from astrosplit._core.errors import RequestError, counted, listing, printable
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Argument, command, switch, value, values
@@ -88,7 +88,7 @@ def resolve(inputs: tuple[str, ...], quiet: bool, **flags: Any) -> None:
     if not quiet:
         objects = counted(len(set(aliases["main_id"][known])), "object")
         say(f"SIMBAD knows {known.sum():,} of {counted(len(aliases), 'name')}, as {objects}.")
-        say(f"Saved to {flags['out']}, for --aliases.")
+        say(f"Saved to {printable(flags['out'])}, for --aliases.")
     if not known.all():
         unresolved = listing(map(repr, aliases["name"][~known].tolist()), _NAMES_SHOWN)
         click.echo(f"warning: unresolved, and linked to nothing: {unresolved}", err=True)
@@ -191,9 +191,12 @@ def _report(table: Any, out: Path, quiet: bool) -> None:
 
     size = f"{counted(len(table), 'row')} and {counted(len(table.columns), 'column')}"
     if not quiet:
-        say(f"Saved {size} from {table.meta['SERVER']} to {out}")
+        shown = printable(out)
+        say(f"Saved {size} from {table.meta['SERVER']} to {shown}")
         if out.suffix.lower() == ".csv":
-            say(f"CSV holds no units, query or date. They are in {out}.json, which split ignores.")
+            say(
+                f"CSV holds no units, query or date. They are in {shown}.json, which split ignores."
+            )
 
 
 def _constraints(flags: list[str]) -> dict[str, str]:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 from rich.console import Console
+from rich.text import Text
 
 from astrosplit._core import progress
 from astrosplit._core.errors import AstrosplitError, RequestError, listing
 from astrosplit.auditing.statuses import STATUSES
+from astrosplit.cli.exits import LEAKED, REFUSED, explanation, stopper
 from astrosplit.report.model import Report
 from astrosplit.report.terminal import literal, show
-
-LEAKED, REFUSED = 1, 2
 
 
 @contextmanager
@@ -33,12 +33,12 @@ def session(quiet: bool) -> Iterator[None]:
                 stack.enter_context(_compiling_notice(console))
             if sys.stderr.isatty() and not quiet:
                 stack.enter_context(_progress_bars(console))
+            stack.callback(progress.listener.reset, progress.listener.set(_stoppable()))
             yield
     except (AstrosplitError, OSError, MemoryError) as error:
-        console.print(
-            literal("error: ", "bold red").append(literal(_explain(error), "not bold default")),
-            soft_wrap=True,
-        )
+        stopper.check()  # the signal is then the cause
+        message = Text.assemble(("error: ", "bold red"), _lines(explanation(error)))
+        console.print(message, soft_wrap=True)
         sys.exit(REFUSED)
 
 
@@ -65,7 +65,7 @@ def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bo
 def say(content: str | dict[str, Any]) -> None:
     """Text as text, and anything else as JSON."""
     if isinstance(content, str):
-        Console().print(literal(content), soft_wrap=True)
+        Console().print(_lines(content), soft_wrap=True)
     else:
         print(json.dumps(content, indent=2))
 
@@ -79,12 +79,9 @@ def check_statuses(asked: Sequence[str] | None) -> list[str]:
     return statuses
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, AstrosplitError):
-        return error.describe()
-    if isinstance(error, MemoryError):
-        return "The key columns do not fit in memory.\n  Use a larger machine, or fewer rows."
-    return f"{error}.\n  Check the path, its permissions, and the free disk space."
+def _lines(text: str) -> Text:
+    """Whoever joins lines that hold users' names passes each through `printable` first."""
+    return Text("\n").join(map(literal, text.split("\n")))
 
 
 @contextmanager
@@ -100,6 +97,23 @@ def _compiling_notice(console: Console) -> Iterator[None]:
         yield
     finally:
         compile_listeners.remove(notice)
+
+
+def _stoppable() -> progress.Listener:
+    """The present listener, through which each thread also learns of Ctrl-C as it advances."""
+    listen = progress.listener.get()
+
+    @contextmanager
+    def checking(description: str, total: int | None) -> Iterator[progress.Advance]:
+        with listen(description, total) if listen else nullcontext(int) as advance:
+
+            def step(amount: int) -> None:
+                stopper.check()
+                advance(amount)
+
+            yield step
+
+    return checking
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from astrosplit._core.errors import printable
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Argument, command, switch, value, values
 
@@ -22,7 +23,8 @@ def _record(folder: Path, event: str, *arguments: Any) -> None:
         ledger = load(folder).ledger
         getattr(ledger, event)(*arguments)
         history = ledger.show()
-    say("\n".join([history.events[-1]["text"], *[history.summary] * (history.test == "spent")]))
+    for line in [history.events[-1]["text"], *[history.summary] * (history.test == "spent")]:
+        say(printable(line))
 
 
 @command(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import counted
+from astrosplit._core.errors import counted, printable
 from astrosplit.kernels.arrays import Array
 
 Entry = Mapping[str, Any]
@@ -52,7 +52,7 @@ class History:
 
     def __str__(self) -> str:
         lines = [f"{event['time']}  {event['text']}" for event in self.events]
-        return "\n".join([*lines, self.summary, *self.notes])
+        return "\n".join(map(printable, [*lines, self.summary, *self.notes]))
 
 
 def derive(entries: Iterable[Entry], problems: Iterable[str] = ()) -> History:

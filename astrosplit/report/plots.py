@@ -11,6 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from astrosplit._core.errors import printable
 from astrosplit.auditing.examination import Sample
 from astrosplit.columns.clock import MJD_OF_1970
 from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, VALIDATION
@@ -83,7 +84,8 @@ def timeline(sample: Sample) -> str | None:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(8))
-    axes.set_xlabel("date (UTC)" if dated else name if name.isascii() else "", parse_math=False)
+    label = printable(name) if name.isascii() else ""  # the font lacks most other letters
+    axes.set_xlabel("date (UTC)" if dated else label, parse_math=False)
     return _embedded(figure)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from astrosplit._core.errors import counted, listing
+from astrosplit._core.errors import counted, listing, printable
 from astrosplit.auditing.leaks import ALWAYS_TOLD
 from astrosplit.auditing.statuses import UNIVERSAL
 from astrosplit.report.wording import coverage_sentences, price
@@ -20,11 +19,10 @@ if TYPE_CHECKING:
     from astrosplit.report.model import Report
 
 _MOST_LINES = 20
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def literal(words: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(words)), style)
+    return Text(printable(words), style)
 
 
 def as_text(report: Report) -> str:
@@ -95,7 +93,7 @@ def _dependencies(report: Report) -> Iterator[RenderableType]:
     if universal:
         yield literal(f"  universal, so beyond any split of these data: {listing(universal)}")
     for first in [d for d in report.dependencies if d.remedies][:1]:
-        yield literal(f"\n{first.name}: {first.example}. {first.meaning}")
+        yield from ("", literal(f"{first.name}: {first.example}. {first.meaning}"))
         for remedy in first.remedies:
             yield literal(f"  --{remedy.kind}: {price(remedy)}")
             if not remedy.refused:
