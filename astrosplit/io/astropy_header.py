@@ -31,8 +31,7 @@ def parse_header(lines: Sequence[str], where: Any) -> Header:
         columns = [{**column, "name": str(column["name"])} for column in header["datatype"]]
         return {**header, "datatype": columns, "meta": _mapping(header.get("meta"))}
     except (yaml.YAMLError, RecursionError, KeyError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise damaged(where, f"its YAML header does not describe columns ({cause})") from error
+        raise damaged(where, f"its YAML header does not describe columns ({error})") from error
 
 
 def described(fields: Sequence[Field], header: Header | None) -> list[Field]:

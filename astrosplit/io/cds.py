@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -37,9 +38,10 @@ class CdsTable(TextTable):
 class ReadMeTable(CdsTable):
     """Its sides get its part of the ReadMe as their header, which makes them MRT files."""
 
-    def __init__(self, file: StoredFile, description: bytes) -> None:
+    def __init__(self, file: StoredFile, description: bytes, records: int | None) -> None:
         layout = _layout(file, description)
-        super().__init__(file, replace(layout, start=0))
+        stated = None if records is None else (records, "the ReadMe's File Summary")
+        super().__init__(file, replace(layout, start=0, stated=stated))
         self._header, self.suffix = description[: layout.start], CdsTable.suffix + file.compression
 
     def side_header(self, rows: int) -> bytes:
@@ -73,5 +75,8 @@ def _described_in_readme(file: StoredFile) -> list[CdsTable]:
         patterns = re.split(r"[\s,]+", section[1].decode(errors="replace"))
         if any(fnmatchcase(name, pattern) for pattern in patterns):
             title = readme.partition(b"\n")[0] + b"\n" + b"=" * 80 + b"\n"
-            return [ReadMeTable(file, title + readme[section.start() : end])]
+            summary = rb"(?m)^ ?%s +\d+ +(\d{1,18})\s" % re.escape(os.fsencode(name))
+            count = re.search(summary, readme[: sections[0].start()])
+            description = title + readme[section.start() : end]
+            return [ReadMeTable(file, description, int(count[1]) if count else None)]
     return []

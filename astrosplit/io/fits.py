@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import MissingColumnError
+from astrosplit._core.errors import MissingColumnError, counted
 from astrosplit._core.progress import Advance
 from astrosplit.io.astropy_header import Header, described, parse_header
 from astrosplit.io.column_notes import add_notes
@@ -25,7 +25,7 @@ from astrosplit.io.fits_rows import (
 from astrosplit.io.records import append_whole
 from astrosplit.io.saving import widened
 from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
-from astrosplit.io.table import Column, Runs, Window, even_windows
+from astrosplit.io.table import BLOCK_BYTES, Column, Runs, Window, even_windows
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel
 
@@ -61,6 +61,7 @@ class FitsTable(ReloadedTable):
         return {*self.hdu.header.keywords, *self.hdus[0].header.keywords}
 
     def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        self._check_length()
         wanted = [(c, self._allocate(c)) for c in self.columns if c.field.name in names]
 
         def read_block(block: slice) -> None:
@@ -73,6 +74,7 @@ class FitsTable(ReloadedTable):
         return {column.field.name: column.decode(cells) for column, cells in wanted}
 
     def windows(self, most_rows: int) -> list[Window]:
+        self._check_length()
         return even_windows(self.rows, most_rows)
 
     def is_scalar(self, name: str) -> bool:
@@ -118,6 +120,18 @@ class FitsTable(ReloadedTable):
         table = astropy_reading(path, format="fits", hdu=self.hdu.index)
         add_notes(table, self.fields)
         return table
+
+    def _check_length(self) -> None:
+        """Only padding may follow the data. Further rows would be lost, or reach every side."""
+        hdu = self.hdu
+        start = hdu.data_start + hdu.data_bytes
+        room = (self.file.size if hdu is self.hdus[-1] else hdu.end) - start
+        after = self.file.read(start, min(room, BLOCK_BYTES, max(hdu.end - start, hdu.row_bytes)))
+        if hdu.rows and not hdu.row_bytes:
+            self.file.check_length(hdu.rows, 0, "its NAXIS2")
+        if room >= hdu.row_bytes > 0 and after.tobytes().strip(b"\0 \r\n\x1a"):
+            cause = f"its NAXIS2 states {counted(hdu.rows, 'row')}, and more data follow them"
+            self.file.refuse_length(cause, "its NAXIS2")
 
     def _astropy_header(self) -> Header | None:
         """astropy keeps it in comments, where a backslash continues a line."""

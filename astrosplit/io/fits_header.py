@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import re
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from astrosplit.io.stored import damaged
+from astrosplit.io.stored import damaged, limit_unpacking
 
 BLOCK = 2880
 CARD = 80
@@ -150,6 +151,8 @@ def read_hdus(stream: IO[bytes], path: Path) -> list[Hdu]:
         except ValueError as error:
             raise damaged(path, f"in the header of HDU {len(hdus)}, {error}") from error
         if hdu.data_bytes:
+            if not isinstance(stream, io.BufferedReader):  # so it must be unpacked to be skipped
+                limit_unpacking(path, hdu.end, path.stat().st_size)
             stream.seek(min(hdu.data_start + hdu.data_bytes - 1, 2**42))
             if not stream.read(1 + hdu.end - hdu.data_start - hdu.data_bytes):
                 raise damaged(

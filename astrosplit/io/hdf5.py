@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,9 +17,9 @@ from astrosplit._core.progress import Advance
 from astrosplit.io.astropy_header import described, parse_header
 from astrosplit.io.conversion import astropy_reading
 from astrosplit.io.sequences import to_column
-from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
+from astrosplit.io.stored import UNPACKED_BYTES, Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.io.table import BLOCK_BYTES, Column, Field, Window, even_windows
-from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.arrays import MAX_ROWS, Array
 from astrosplit.kernels.threads import blocks
 
 _HEADER = ".__table_column_meta__"  # after the name of a table that astropy wrote
@@ -86,6 +87,7 @@ class Hdf5Table(ReloadedTable):
         for name in (name for name in names if not self.is_scalar(name)):
             raise self.not_scalar(name, f"its type is {self._types[name]}")
         with _opened(self.file) as root:
+            self._check_length(root)
             node = root[self.path]
             rows = slice(self.first_row, self.first_row + self.rows)
             if self.of_records and names:
@@ -95,6 +97,8 @@ class Hdf5Table(ReloadedTable):
         return {name: column for name, column in columns.items() if column is not None}
 
     def windows(self, most_rows: int) -> list[Window]:
+        with _opened(self.file) as root:
+            self._check_length(root)
         return even_windows(self.rows, most_rows)
 
     def is_scalar(self, name: str) -> bool:
@@ -136,6 +140,15 @@ class Hdf5Table(ReloadedTable):
         units = {field.name: field.unit for field in self.fields if field.unit}
         return Table(arrays, units=units, meta=dict(self.meta))
 
+    def _check_length(self, root: Any) -> None:
+        """A column may be left at its fill value, but some column must have been written whole."""
+        if not any(_written_share(root[name]) == 1 for name in self.members):
+            share = max(_written_share(root[name]) for name in self.members)
+            raise self.file.damaged(
+                f"{self.path} states {self.lengths[self.members[0]]:,} rows, and "
+                f"{math.floor(100 * share)}% of them were written"
+            )
+
     def _copy_group(
         self, group: Any, targets: Mapping[int, Any], sides: Array, copied: dict[Any, str]
     ) -> None:
@@ -169,6 +182,12 @@ class Hdf5Table(ReloadedTable):
     def _split_dataset(
         self, dataset: Any, name: str, targets: Mapping[int, Any], sides: Array
     ) -> None:
+        if dataset.nbytes * (1 - _written_share(dataset)) > UNPACKED_BYTES:
+            raise FileError(
+                f"Over {UNPACKED_BYTES / 2**30:g} GiB of {dataset.name} in {self.name} were never "
+                "written, which is the limit: the sides would have to spell them out.",
+                ("Write only the sides of the rows", "--labels-only"),
+            )
         made, filled = {}, dict.fromkeys(targets, 0)
         for side, target in targets.items():
             shape = (int(np.count_nonzero(sides == side)), *dataset.shape[1:])
@@ -203,6 +222,16 @@ class Hdf5Table(ReloadedTable):
                 target.attrs.create(name, node.attrs[name], dtype=kind.dtype)
 
 
+def _written_share(dataset: Any) -> float:
+    """HDF5 stores only what was written, so a tiny file can claim any shape."""
+    if dataset.is_virtual or dataset.external:  # its rows lie in other files
+        return float(len(dataset) <= MAX_ROWS)
+    if not (dataset.chunks and dataset.size):
+        return float(dataset.id.get_storage_size() > 0 or not dataset.size)
+    chunks = math.prod(-(-n // step) for n, step in zip(dataset.shape, dataset.chunks, strict=True))
+    return float(min(1, dataset.id.get_num_chunks() / chunks))
+
+
 def _block_rows(dataset: Any) -> int:
     """Whole chunks, so that none is unpacked twice."""
     chunk = dataset.chunks[0] if dataset.chunks else 1
@@ -229,4 +258,4 @@ def _opened(file: StoredFile) -> Iterator[Any]:
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         if getattr(error, "errno", None):
             raise
-        raise file.damaged(" ".join(str(error).split())[:200]) from error
+        raise file.damaged(error) from error

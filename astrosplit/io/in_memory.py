@@ -208,8 +208,11 @@ class _PandasFrame(InMemory):
             self.table[label] if label in self.table else self.table.index.get_level_values(label)
         )
 
+    def select(self, mask: Array) -> Any:
+        return _in_native_order(self.table)[mask]
+
     def as_arrow(self, rows: Any) -> Any:
-        return pa.Table.from_pandas(rows)
+        return pa.Table.from_pandas(_in_native_order(rows))
 
 
 class _PolarsFrame(InMemory):
@@ -275,6 +278,17 @@ class _ArrayDict(InMemory):
             for field, array in zip(side.fields, arrays, strict=True)
         ]
         return pa.table(arrays, schema=pa.schema(fields))
+
+
+def _in_native_order(frame: Any) -> Any:
+    """pandas holds big-endian columns, as FITS gives them, but neither it nor Arrow copies them."""
+    frame = frame.copy(deep=False)
+    for i, kind in enumerate(frame.dtypes):
+        if not getattr(kind, "isnative", True):
+            frame.isetitem(i, frame.iloc[:, i].astype(kind.newbyteorder("=")))
+    if not getattr(frame.index.dtype, "isnative", True):
+        frame.index = frame.index.astype(frame.index.dtype.newbyteorder("="))
+    return frame
 
 
 def _fields_of(name: str, values: Any, notes: Any = None) -> list[Field]:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import FileError, RequestError
 from astrosplit.io.formats import is_table_name, tables_in
-from astrosplit.io.partitions import hats_rows
-from astrosplit.io.stored import StoredFile
+from astrosplit.io.partitions import check_complete, hats_rows
+from astrosplit.io.stored import OWN_FOLDER, StoredFile, unreadable
 from astrosplit.io.table import Table, is_instance
-
-OWN_FOLDER = ".astrosplit"  # marks an output folder
 
 
 def expand(source: Any, *, repeats: bool = False) -> list[Any]:
@@ -25,11 +24,12 @@ def expand(source: Any, *, repeats: bool = False) -> list[Any]:
     found: list[Any] = []
     for item in items:
         found += _files(Path(item).expanduser()) if isinstance(item, str | os.PathLike) else [item]
+    paths = [item for item in found if isinstance(item, Path) and not repeats]
     seen: set[str] = set()
-    for path in (item for item in found if isinstance(item, Path) and not repeats):
-        if (full := os.path.abspath(path)) in seen:
+    for path, place in zip(paths, _places(paths), strict=True):
+        if place in seen:
             raise RequestError(f"{path} is among the inputs twice.", "Name each file once.")
-        seen.add(full)
+        seen.add(place)
     return found
 
 
@@ -65,28 +65,87 @@ def _files(path: Path) -> list[Path]:
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
-        if found := _tables_under(path):
+        if found := _once(_tables_under(path, set())):
             return found
         raise FileError(
             f"{path} holds no file with the suffix of a table.", "Name the files themselves."
         )
     if os.path.exists(path):
         raise FileError(f"{path} is a pipe or a device.", "Save its content to a file first.")
-    matches = [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]
-    if found := [match for match in matches if match.is_file()]:
-        return found
+    if found := _once([Path(name) for name in sorted(_matches(path)) if os.path.isfile(name)]):
+        return _without_outputs(found)
     raise FileError(f"There is no file {path}.", "Check the path.")
 
 
-def _tables_under(folder: Path) -> list[Path]:
+def _tables_under(folder: Path, seen: set[Path]) -> list[Path]:
     """Without hidden files, earlier output folders, and the margins and indexes of HATS."""
-    found, catalogue = [], hats_rows(folder)
-    entries = map(folder.joinpath, sorted(os.listdir(folder))) if catalogue is None else catalogue
+    if not _is_new(folder, seen):
+        return []
+    try:
+        found, catalogue = [], hats_rows(folder)
+        entries = sorted(folder.iterdir()) if catalogue is None else catalogue
+    except OSError as error:
+        raise unreadable(folder, error) from error
     for entry in entries:
         if entry.name.startswith((".", "_")):
             continue
         if entry.is_dir() and not (entry / OWN_FOLDER).exists():
-            found += _tables_under(entry)
-        elif entry.is_file() and is_table_name(entry):
+            found += _tables_under(entry, seen)
+        elif is_table_name(entry) and entry.is_file():
             found.append(entry)
+    check_complete(folder, found)
     return found
+
+
+def _matches(pattern: Path) -> Iterator[str]:
+    """As `glob`, whose own `**` follows a link round and round."""
+    if "**" not in pattern.parts:
+        yield from glob.glob(str(pattern))
+        return
+    at = pattern.parts.index("**")
+    seen: set[Path] = set()
+    for top in sorted(glob.glob(str(Path(*pattern.parts[:at])))):
+        for folder, inner, _ in os.walk(top, followlinks=True):
+            is_new = _is_new(Path(folder), seen)
+            inner[:] = sorted(name for name in inner if is_new and not name.startswith("."))
+            if is_new:
+                yield from _matches(Path(glob.escape(folder), *pattern.parts[at + 1 :] or "*"))
+
+
+def _is_new(folder: Path, seen: set[Path]) -> bool:
+    """False for one that a link leads to again, and for a link to a folder above it."""
+    real = folder.resolve()
+    if real in seen or (
+        seen and folder.is_symlink() and folder.parent.resolve().is_relative_to(real)
+    ):
+        return False
+    seen.add(real)
+    return True
+
+
+def _places(paths: Sequence[Path]) -> list[str]:
+    """Equal for the names of one entry of a folder, through whatever links to folders."""
+    real = cache(os.path.realpath)
+    return [os.path.join(real(folder), name) for folder, name in map(os.path.split, paths)]
+
+
+def _once(paths: Sequence[Path]) -> list[Path]:
+    """Each under its first name, and without links to the others.
+
+    Two links to a file elsewhere both stay: stores such as git-annex keep equal files that way.
+    """
+    first: dict[str, Path] = {}
+    for path, place in zip(paths, _places(paths), strict=True):
+        first.setdefault(place, path)
+    return [p for p in first.values() if not (p.is_symlink() and os.path.realpath(p) in first)]
+
+
+def _without_outputs(matches: list[Path]) -> list[Path]:
+    """A pattern leaves out the files of output folders, unless it matches only such files."""
+
+    @cache
+    def outputs_above(folder: Path) -> int:
+        return sum(os.path.exists(own / OWN_FOLDER) for own in (folder, *folder.parents))
+
+    fewest = min(outputs_above(match.parent) for match in matches)
+    return [match for match in matches if outputs_above(match.parent) == fewest]

@@ -18,7 +18,7 @@ from astrosplit.io.text_table import Layout, TextTable, header_and_row, read_hea
 
 _START = re.compile(rb"(?:\s*+\\.*+)*+\s*\|.*\|\s+\|\s*(?:[cdfilr][a-z]*\s*\|\s*)+$|\s*\\", re.M)
 _KEYWORD = re.compile(r"\\([\w-]+)\s*=\s*(.*)")
-_ROW_COUNT = re.compile(rb"(?im)^(\\RowsRetri?ei?ved\s*=\s*)\d+")
+_ROW_COUNT = re.compile(rb"(?i)(?<![^\r\n])(\\Rows_?Retri?ei?ved *= *['\"]?)(\d{1,18})")
 
 
 def tables(file: StoredFile, wanted: str | None) -> list[IpacTable]:
@@ -48,10 +48,10 @@ def save(table: Any, path: Path) -> None:
             keywords[f"{name}__name"] = {"value": quote(column.name, "+/()[]<>")}
             table.rename_column(column.name, name)
         keywords |= {f"{name}__{key}": {"value": own} for key, own in notes_of(column).items()}
-    table.meta = {
-        "comments": table.meta.get("comments", []),
-        "keywords": table.meta.get("keywords", {}) | keywords,
-    }
+    keywords = table.meta.get("keywords", {}) | keywords
+    for name in (name for name in keywords if _ROW_COUNT.match(f"\\{name}=0".encode())):
+        keywords[name] = {"value": len(table)}
+    table.meta = {"comments": table.meta.get("comments", []), "keywords": keywords}
     table.write(path, format="ascii.ipac", overwrite=True)
 
 
@@ -71,6 +71,12 @@ class IpacTable(TextTable):
     def side_header(self, rows: int) -> bytes:
         return _ROW_COUNT.sub(rb"\g<1>%d" % rows, super().side_header(rows))
 
+    def check_last_row(self, start: int, row: int) -> None:
+        """A missing value is spelt out, so a whole row reaches its last column."""
+        line = self.file.read(start, self.layout.extents[-1][0] + 1).tobytes()
+        if len(line) <= self.layout.extents[-1][0] and not re.search(rb"[\r\n]", line):
+            raise self.refuse(start, row, "is truncated", "Download or export the file again.")
+
 
 def _layout(file: StoredFile, head: bytes) -> Layout:
     header = header_and_row(head, "\\|")[0]
@@ -88,10 +94,12 @@ def _layout(file: StoredFile, head: bytes) -> Layout:
     for name, unit in zip((name.strip("- ") for name in names), units, strict=True):
         notes = {key: keywords.pop(f"{name}__{key}", "") for key in ("name", *NOTES.values())}
         fields.append(noted(Field(unquote(notes["name"]) or name, unit), notes))
+    stated = _ROW_COUNT.search(head, 0, header[-1].end)
     return Layout(
         fields,
         header[-1].end,
         extents=extents,
         nulls={field.name: null or "null" for field, null in zip(fields, nulls, strict=True)},
         keywords=keywords,
+        stated=(int(stated[2]), "its RowsRetrieved") if stated else None,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow.json
 from astrosplit._core.errors import FileError
 from astrosplit._core.progress import Advance
 from astrosplit._core.resources import require_memory
-from astrosplit.io.arrow import arrow_fields, flattened, is_nested, read_arrow
+from astrosplit.io.arrow import arrow_fields, flattened, is_nested, read_arrow, values_of
 from astrosplit.io.conversion import from_arrow_table
 from astrosplit.io.records import MAX_RECORD_BYTES, Block, append_records, append_whole
 from astrosplit.io.stored import StoredFile, StoredTable
@@ -90,9 +91,8 @@ class JsonTable(StoredTable):
         return from_arrow_table(self._flat, self)
 
     def _parse(self, lines: Array, longest: int) -> Any:
-        options = pyarrow.json.ReadOptions(block_size=max(BLOCK_BYTES, 2 * longest))
         try:
-            records = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(lines)), options)
+            records = _exact_records(lines, longest)
             records.validate(full=True)
             list(arrow_fields(records.schema))
         except (pa.ArrowException, UnicodeDecodeError) as error:
@@ -101,3 +101,49 @@ class JsonTable(StoredTable):
                 "Write valid JSON in UTF-8, and give each field one type: ids as strings.",
             ) from error
         return records
+
+
+def _exact_records(lines: Array, longest: int) -> Any:
+    """Left to itself, Arrow rounds or refuses the integers beyond int64."""
+
+    def read(text: Any, schema: Any = None) -> Any:
+        return pyarrow.json.read_json(
+            pa.BufferReader(pa.py_buffer(text)),
+            pyarrow.json.ReadOptions(block_size=max(BLOCK_BYTES, 2 * longest)),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
+
+    try:
+        records = read(lines)
+        schema = pa.schema(_unsigned_fields(records, lines))
+        return records if schema == records.schema else read(lines, schema)
+    except pa.ArrowInvalid:
+        return read(_long_integers_as_text(lines.tobytes()))
+
+
+def _unsigned_fields(records: Any, lines: Array) -> Iterator[Any]:
+    """The fields, with uint64 for floats that are huge and are all written as integers."""
+    for field, cells in zip(records.schema, records.columns, strict=True):
+        if pa.types.is_struct(field.type) and field.type.num_fields:
+            inner = _unsigned_fields(pa.Table.from_struct_array(cells), lines)
+            field = field.with_type(pa.struct(inner))
+        elif (
+            field.type == pa.float64()
+            and any((np.abs(values_of(chunk)) >= 2**63).any() for chunk in cells.chunks)
+            and not _has_fractions(lines.data, field.name.encode())
+        ):
+            field = field.with_type(pa.uint64())
+        yield field
+
+
+def _long_integers_as_text(text: bytes) -> bytes:
+    """Each field that has one becomes text, or floats if it has fractions too."""
+    found = re.findall(rb'"([^"\\]*)"\s*:\s*(-?\d{19,100})\s*[,}]', text)
+    for name in {name for name, digits in found if not -(2**63) <= int(digits) < 2**63}:
+        integers = rb'("%s"\s*:\s*)(-?\d+)(?=\s*[,}])' % re.escape(name)
+        text = re.sub(integers, rb"\1\2.0" if _has_fractions(text, name) else rb'\1"\2"', text)
+    return text
+
+
+def _has_fractions(text: Any, name: bytes) -> bool:
+    return bool(re.search(rb'"%s"\s*:\s*-?(\d+[.eE]|Inf|NaN)' % re.escape(name), text))

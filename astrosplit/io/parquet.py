@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from astrosplit._core.progress import Advance
+from astrosplit._core.resources import is_shortage
 from astrosplit.io.arrow import (
     arrow_array,
     arrow_fields,
@@ -68,14 +69,15 @@ class ParquetTable(ReloadedTable):
             table = source.read_row_groups(
                 self._groups, list(names), use_threads=self.size > BLOCK_BYTES
             )
-        if names and len(table) != self.rows:
-            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {len(table):,}")
+        self._check_length(len(table))
         advance(self.file.size)
         return read_arrow(self, table, names)
 
     def windows(self, most_rows: int) -> list[Window]:
         groups = (Window(0, self.metadata.row_group(i).num_rows, i, i + 1) for i in self._groups)
-        return joined_windows(groups, most_rows)
+        windows = joined_windows(groups, most_rows)
+        self._check_length(sum(window.rows for window in windows))
+        return windows
 
     def restrict(self, window: Window) -> None:
         super().restrict(window)
@@ -123,14 +125,17 @@ class ParquetTable(ReloadedTable):
                 )[-1]
                 advance(len(batch))
                 batch, start = following, start + len(batch)
-        if start != self.rows:
-            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {start:,}")
+        self._check_length(start)
 
     def load(self, path: Path) -> Any:
         import pandas as pd
 
         # Nullable types keep 64-bit ids exact beside a null.
         return pd.read_parquet(path, dtype_backend="numpy_nullable")
+
+    def _check_length(self, found: int) -> None:
+        if found != self.rows:
+            raise self.file.damaged(f"it states {self.rows:,} rows, and holds {found:,}")
 
     def _open(self, **options: Any) -> Any:
         path = self.file.plain_path
@@ -166,7 +171,9 @@ class ParquetTable(ReloadedTable):
         try:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise self.file.damaged(str(error).strip().rstrip(".")) from error
+            if is_shortage(error):
+                raise MemoryError(error) from error
+            raise self.file.damaged(error) from error
 
 
 def save(table: Any, path: Path) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import glob
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,12 +13,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from astrosplit._core.errors import FileError
+from astrosplit._core.errors import FileError, listing, shell_word
 from astrosplit.io.saving import FORMATS
+from astrosplit.kernels.threads import in_parallel
 
 _PROPERTIES = ("hats.properties", "properties")
 _PIXEL = re.compile(r"dataset/Norder=(\d+)/Dir=\d+/Npix=(\d+)\b.*$")
 _KEY = re.compile(r"([^=]+)=(.*)")
+_REPEATS = ("margin", "index")  # the kinds of catalogue that repeat another's rows
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 # They describe the whole catalogue, or files that a side lacks.
 _STALE = re.compile(r"hats_(estsize|skymap\w*|max_bytes)|moc_sky_fraction")
@@ -37,23 +41,70 @@ def hats_rows(folder: Path) -> list[Path] | None:
 
     A collection's margins and indexes repeat rows, and are left out.
     """
-    collection = read_properties(folder, ["collection.properties"])
-    if primary := collection.get("hats_primary_table_url"):
-        found = (
-            hats_rows(folder / primary)
-            if (folder / primary).resolve() != folder.resolve()
-            else None
-        )
-        if not found:
+    if primary := read_properties(folder, ["collection.properties"]).get("hats_primary_table_url"):
+        if not _is_catalogue(folder / primary):
             raise FileError(
                 f"The HATS collection {folder} lacks its catalogue {primary!r}.",
                 "Download that too, or name the catalogue's own folder.",
             )
-        return found
+        return [folder / primary]
+    if _is_catalogue(folder):
+        return sorted((folder / "dataset").glob("Norder=*"))
+    return [] if read_properties(folder).get("dataproduct_type") in _REPEATS else None
+
+
+def _is_catalogue(folder: Path) -> bool:
     kind = read_properties(folder).get("dataproduct_type")
-    if kind is None or not (folder / "dataset").is_dir():
+    return kind not in (None, *_REPEATS) and (folder / "dataset").is_dir()
+
+
+def check_complete(folder: Path, files: Sequence[Path]) -> None:
+    """Hold a folder to what it states of its Parquet files, which are among `files`."""
+    if _is_catalogue(folder):
+        _check_catalogue(folder, files)
+    elif (footer := _footer(folder / "_metadata")) is not None and footer.num_columns:
+        listed = {footer.row_group(i).column(0).file_path for i in range(footer.num_row_groups)}
+        if absent := sorted(name for name in listed if name and not (folder / name).exists()):
+            raise _incomplete(folder, f"its _metadata lists {listing(absent, 3)}, which it lacks")
+
+
+def _check_catalogue(folder: Path, files: Sequence[Path]) -> None:
+    present = {pixel for file in files for pixel in _PIXEL.findall(file.as_posix())}
+    with suppress(FileNotFoundError, KeyError), (folder / "partition_info.csv").open() as stream:
+        listed = [(line["Norder"], line["Npix"]) for line in csv.DictReader(stream)]
+        if absent := [
+            f"Norder={n} Npix={pixel}" for n, pixel in listed if (n, pixel) not in present
+        ]:
+            raise _incomplete(
+                folder,
+                f"it lacks {len(absent):,} of the {len(listed):,} partitions in its "
+                f"partition_info.csv ({listing(absent, 3)})",
+            )
+    # A file with no sound footer is left to its reader to refuse.
+    counts = in_parallel(lambda file: getattr(_footer(file), "num_rows", None), files)
+    stated, found = read_properties(folder).get("hats_nrows", ""), sum(filter(None, counts))
+    if stated.isdecimal() and None not in counts and found != int(stated):
+        cause = f"its hats_nrows states {int(stated):,} rows, and it holds {found:,}"
+        raise _incomplete(folder, cause)
+
+
+def _footer(path: Path) -> Any:
+    if not path.is_file():
         return None
-    return [] if kind in ("margin", "index") else sorted((folder / "dataset").glob("Norder=*"))
+    import pyarrow.parquet as pq
+
+    with suppress(OSError, ValueError):
+        return pq.read_metadata(path)
+
+
+def _incomplete(folder: Path, cause: str) -> FileError:
+    rows = folder / "dataset" if _is_catalogue(folder) else folder
+    pattern = f"{glob.escape(str(rows))}/**/*.parquet"
+    return FileError(
+        f"{folder} is incomplete or damaged: {cause}.",
+        "Download or export it again.",
+        f"To split the files that are there, give the pattern {shell_word(pattern)}",
+    )
 
 
 def hats_root(path: Path) -> Path | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import json
 import os
 import shutil
 import tempfile
@@ -10,15 +11,15 @@ import time
 import weakref
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 from isal import igzip, isal_zlib
 
-from astrosplit._core.errors import FileError, MissingColumnError, RequestError, listing
+from astrosplit._core.errors import FileError, MissingColumnError, RequestError, counted, listing
 from astrosplit._core.progress import Advance
 from astrosplit.io.table import BLOCK_BYTES, Column, RowTable
 from astrosplit.kernels.arrays import Array
@@ -26,7 +27,10 @@ from astrosplit.kernels.threads import in_parallel
 
 Part = TypeVar("Part")
 
+OWN_FOLDER = ".astrosplit"  # marks an output folder
 COMPRESSIONS = {".gz": b"\x1f\x8b", ".bz2": b"BZh"}
+# A file may unpack to the larger of these: so many bytes, or so many times its own size.
+UNPACKED_BYTES, UNPACKED_RATIO = 2**30, 200
 _CLOCK_TICK_NS = 2 * 10**9  # of the file systems whose dates are coarsest
 
 
@@ -135,14 +139,36 @@ class StoredFile:
     def damaged(self, cause: object) -> FileError:
         return damaged(self.path, cause)
 
+    def check_length(self, stated: int, found: int, by: str) -> None:
+        """Hold a table to the number of rows that `by` states for it."""
+        if stated != found:
+            self.refuse_length(f"{by} states {counted(stated, 'row')}, and it holds {found:,}", by)
+
+    def refuse_length(self, cause: str, by: str) -> None:
+        """A stored side is spared if it is as it was written: some had their input's count."""
+        for folder in self._absolute.parents:
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                sizes = json.loads((folder / OWN_FOLDER / "files.json").read_bytes())["files"]
+                if sizes[self._absolute.relative_to(folder).as_posix()] == self.stamp.status[0]:
+                    return
+        raise FileError(
+            f"{self.path} is truncated or damaged: {cause}.",
+            f"Download or export it again. If you changed its rows yourself, correct {by}.",
+        )
+
     def _unpack(self, lasting: Path | None) -> None:
         handle, name = tempfile.mkstemp(prefix="astrosplit-", dir=lasting and lasting.parent)
         self.plain_path = Path(name)
         weakref.finalize(self, _remove_own, self.plain_path, os.getpid())
         try:
-            with open(handle, "wb") as plain, _open(self.path, "rb", self.compression) as packed:
-                shutil.copyfileobj(packed, plain, BLOCK_BYTES)
+            with open(handle, "wb") as plain, self.path.open("rb") as raw:
+                packed = _open(raw, "rb", self.compression)
+                while plain.write(packed.read(BLOCK_BYTES)):
+                    limit_unpacking(self.path, plain.tell(), raw.tell())
         except Exception as error:  # each decompressor has exceptions of its own
+            self.plain_path.unlink()
+            if isinstance(error, FileError | MemoryError):
+                raise
             if isinstance(error, OSError) and error.errno:
                 raise FileError(
                     f"{self.path} cannot be unpacked in {Path(name).parent}: {error.strerror}.",
@@ -245,7 +271,11 @@ class StoredTable(RowTable):
 
     def _compress(self, path: Path) -> None:
         unpacked = path.rename(path.with_name(f".{path.name}.plain"))
-        with unpacked.open("rb") as plain, _open(path, "wb", self.file.compression) as packed:
+        with (
+            unpacked.open("rb") as plain,
+            path.open("wb") as raw,
+            _open(raw, "wb", self.file.compression) as packed,
+        ):
             shutil.copyfileobj(plain, packed, BLOCK_BYTES)
         unpacked.unlink()
 
@@ -257,6 +287,7 @@ def full_suffix(path: Path) -> str:
 
 
 def damaged(path: Path, cause: object) -> FileError:
+    cause = " ".join(str(cause).split()).rstrip(".")[:300]  # a library may give several lines
     return FileError(f"{path} is truncated or damaged: {cause}.", "Download or export it again.")
 
 
@@ -273,16 +304,23 @@ def unreadable(path: Path, error: OSError) -> FileError:
     )
 
 
+def limit_unpacking(path: Path, unpacked: int, packed: int) -> None:
+    """Refuse a file of which `packed` bytes give too many."""
+    if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
+        raise FileError(
+            f"{path} unpacks to over {UNPACKED_BYTES / 2**30:g} GiB and over {UNPACKED_RATIO} "
+            "times its size, which is the limit.",
+            "If it is sound, unpack it yourself, and give the unpacked file.",
+        )
+
+
 @contextmanager
 def streamed(path: Path) -> Iterator[Any]:
     """The file's content, unpacked as it is read."""
     try:
-        with path.open("rb") as stream:
-            if not (compression := _compression(stream.peek(3))):
-                yield stream
-                return
-        with _open(path, "rb", compression) as stream:
-            yield stream
+        with path.open("rb") as raw:
+            compression = _compression(raw.peek(3))
+            yield _open(raw, "rb", compression) if compression else raw
     except (OSError, EOFError, isal_zlib.error) as error:
         if isinstance(error, OSError) and error.errno:
             raise unreadable(path, error) from error
@@ -300,10 +338,10 @@ def _compression(magic: bytes) -> str:
     return next((suffix for suffix, start in COMPRESSIONS.items() if magic.startswith(start)), "")
 
 
-def _open(path: Path, mode: str, compression: str) -> Any:
+def _open(raw: IO[bytes], mode: str, compression: str) -> Any:
     if compression == ".bz2":
-        return bz2.open(path, mode)
-    return igzip.IGzipFile(str(path), mode, mtime=0)  # no date: the same rows give the same bytes
+        return bz2.open(raw, mode)
+    return igzip.IGzipFile(mode=mode, fileobj=raw, mtime=0)  # the same rows give the same bytes
 
 
 def _remove_own(path: Path, owner: int) -> None:

@@ -41,6 +41,7 @@ class Layout:
     extents: Sequence[tuple[int, int]] = ()  # the characters of each column, if they are fixed
     nulls: Mapping[str, str] = field(default_factory=dict)  # the text of a column's missing cells
     keywords: Mapping[str, Any] = field(default_factory=dict)
+    stated: tuple[int, str] | None = None  # the number of rows, and what states it
 
 
 class Line(NamedTuple):
@@ -189,6 +190,11 @@ class TextTable(ReloadedTable):
                 if stop - start > MAX_RECORD_BYTES or start < stop == end:
                     raise self.refuse(start, rows, "opens a quote that is not closed", "Close it.")
             yield scans
+        if layout.stated and self._span == (layout.start, self.file.size):
+            stated, by = layout.stated
+            # Blank lines and comments are no rows, but may have been counted.
+            if stated != rows and stated != self._count_lines(layout.start, end):
+                self.file.check_length(stated, rows, by)
         if last is not None and end == self.file.size:
             self.check_last_row(last.start + int(last.spans[-1, 0]), rows - 1)
 
@@ -220,14 +226,17 @@ class TextTable(ReloadedTable):
                 return self.file.size
         raise self.refuse(start, 0, f"is longer than {MAX_RECORD_BYTES:,} bytes", "Use Parquet.")
 
-    def refuse(self, start: int, row: int, fault: str, remedy: str) -> FileError:
+    def _count_lines(self, start: int, stop: int) -> int:
         breaks = {ord("\n"): 0, ord("\r"): 0}
-        for block in blocks(start, BLOCK_BYTES):
-            data = self.file.read(block.start, block.stop - block.start)
+        for block in blocks(stop - start, BLOCK_BYTES):
+            data = self.file.read(start + block.start, block.stop - block.start)
             breaks = {byte: n + int((data == byte).sum()) for byte, n in breaks.items()}
+        return max(breaks.values())
+
+    def refuse(self, start: int, row: int, fault: str, remedy: str) -> FileError:
         text = _LINE_END.split(self.file.read(start, 60).tobytes())[0].decode(errors="replace")
         return FileError(
-            f"Line {max(breaks.values()) + 1:,} of {self.name} {fault}: {text!r}.",
+            f"Line {self._count_lines(0, start) + 1:,} of {self.name} {fault}: {text!r}.",
             remedy,
             rows=[self.first_row + row],
         )

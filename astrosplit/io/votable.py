@@ -22,12 +22,14 @@ from astrosplit.io.table import Column, Field
 from astrosplit.io.votable_rows import Attributes, Outline, holds_one_value, rows_of
 from astrosplit.kernels.arrays import Array
 
+MOST_DEPTH = 100  # of XML elements
+
 _ROWS_OPEN = re.compile(rb"<((?:[\w.-]{1,40}:)?(?:TABLEDATA|STREAM))(?:\s[^<>]*)?>")
 _BLANK = re.compile(rb"\s*")
 _SYSTEMS = {"eq_FK4": "fk4", "eq_FK5": "fk5", "ICRS": "icrs", "galactic": "galactic"}
 _TIMESYS = ("timeorigin", "timescale", "refposition")
 _VERSION = {"version_1_4_or_later": True}  # which astropy writes, and TIMESYS needs
-_ROW_COUNT = re.compile(rb"""\A([^>]*?\snrows\s*=\s*["'])\d+""")
+_ROW_COUNT = re.compile(rb"""\A((?:[^>"']|"[^"]*"|'[^']*')*?\snrows\s*=\s*["'])[^"']*""")
 
 
 def tables(file: StoredFile, wanted: str | None) -> list[VoTable]:
@@ -60,6 +62,10 @@ class VoTable(ReloadedTable):
         slots = np.array([names.index(f.name) if f.name in names else -1 for f in self.fields])
         columns = dict(zip(names, self._rows.read(slots), strict=True))
         self.rows, self._scanned = self._rows.count, True
+        # A table with no data describes one that is elsewhere. A writer that streams may put 0.
+        stated = re.fullmatch(r" *([1-9]\d{0,17}) *", self.outline.attributes.get("nrows", ""))
+        if stated and self.outline.encoding:
+            self.file.check_length(int(stated[1]), self.rows, "its nrows")
         advance(self.file.size)
         return columns
 
@@ -214,6 +220,14 @@ class _Reader:
                 f"{self.file.path} is XML or HTML, and no VOTable: it starts with <{tag[:40]}>.",
                 "If it is an archive's error page, download the table again.",
             )
+        if len(self.path) > MOST_DEPTH:
+            raise FileError(
+                f"The XML of {self.file.path} is nested over {MOST_DEPTH} levels deep, the limit.",
+                "Save it again with TOPCAT or astropy.",
+            )
+        status = attributes.get("value") if attributes.get("name") == "QUERY_STATUS" else None
+        if (name, status) == ("INFO", "ERROR") and any(own.encoding for own in self.tables):
+            raise self.file.damaged("its rows are followed by the QUERY_STATUS of a failed query")
         if name == "TABLE":
             start = self.parser.CurrentByteIndex + self.skipped
             self.tables.append(Outline(len(self.tables), attributes, start))

@@ -85,3 +85,16 @@ def test_what_is_no_table_is_refused_by_an_error_that_pickles(table):
     with pytest.raises(asp.AstrosplitError) as caught:
         asp.split(table, asp.Sources("star"))
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.parametrize("format", ["parquet", "fits"])
+@pytest.mark.parametrize("index", [None, "star"])
+def test_a_frame_with_big_endian_columns(format, index, tmp_path):
+    frame = pd.DataFrame({n: v.astype(v.dtype.newbyteorder(">")) for n, v in COLUMNS.items()})
+    frame = frame.set_index(index) if index else frame
+    result = asp.split(frame, asp.Sources("star"), validation=0.2)
+    result.write(tmp_path / "out", html=False, format=format)
+    assert labels(result) == SIDES.tolist()
+    for rows in (result.train, asp.load(tmp_path / "out").train):
+        assert list(rows["ra"]) == list(COLUMNS["ra"][SIDES == "train"])
+    assert frame["ra"].dtype == ">f8"
