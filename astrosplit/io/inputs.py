@@ -24,7 +24,9 @@ def expand(source: Any, *, repeats: bool = False) -> list[Any]:
     found: list[Any] = []
     for item in items:
         found += _files(Path(item).expanduser()) if isinstance(item, str | os.PathLike) else [item]
-    paths = [item for item in found if isinstance(item, Path) and not repeats]
+    if repeats or len(items) == 1:
+        return found
+    paths = [item for item in found if isinstance(item, Path)]
     seen: set[str] = set()
     for path, place in zip(paths, _places(paths), strict=True):
         if place in seen:
@@ -144,8 +146,11 @@ def _without_outputs(matches: list[Path]) -> list[Path]:
     """A pattern leaves out the files of output folders, unless it matches only such files."""
 
     @cache
-    def outputs_above(folder: Path) -> int:
-        return sum(os.path.exists(own / OWN_FOLDER) for own in (folder, *folder.parents))
+    def outputs_above(folder: str) -> int:
+        return sum(
+            os.path.exists(own / OWN_FOLDER) for own in (Path(folder), *Path(folder).parents)
+        )
 
-    fewest = min(outputs_above(match.parent) for match in matches)
-    return [match for match in matches if outputs_above(match.parent) == fewest]
+    counts = [outputs_above(os.path.dirname(match)) for match in matches]
+    fewest = min(counts)
+    return [match for match, count in zip(matches, counts, strict=True) if count == fewest]

@@ -48,7 +48,7 @@ class Stamp:
     is_settled: bool  # old enough for a further write to show in its times
 
     @classmethod
-    def of(cls, path: Path, small: int = BLOCK_BYTES) -> Stamp:
+    def of(cls, path: Path, small: int = 2**20) -> Stamp:
         """`small` is the size up to which the content is read."""
         status = _status(path)
         is_settled = time.time_ns() - status[2] > _CLOCK_TICK_NS

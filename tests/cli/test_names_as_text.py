@@ -21,9 +21,9 @@ needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="it pastes into
 
 
 def assert_is_text(printed):
-    assert "FORGED" in printed
+    assert "FORGED" in printed.upper()
     assert printed.replace("\n", "").isprintable()
-    assert not any(line.strip().startswith("FORGED") for line in printed.splitlines())
+    assert not any(line.strip().upper().startswith("FORGED") for line in printed.splitlines())
 
 
 def pasted(line):
