@@ -93,8 +93,8 @@ def test_the_ledger_and_the_questions_to_a_folder(table, split):
         ["ledger", "fit", out, f"m{ODD}", "--used", "train"],
         ["ledger", "show", out],
         ["explain", out, "3"],
-        ["diff", out, out],
+        ["diff", out, str(split(table, "--separate", f"flat{ODD}").out)],
     ):
         done = CliRunner().invoke(app, words)
-        assert done.exit_code == 0, done.output
+        assert done.exit_code == (words[0] == "diff"), done.output
         assert_is_text(done.output)
