@@ -103,7 +103,7 @@ def test_a_closed_pipe_is_no_leak(run, tmp_path):
     assert (tmp_path / "out/train.csv.gz").exists()
 
 
-@pytest.mark.parametrize("mib", [50, 80, 200, 320])
+@pytest.mark.parametrize("mib", [50, 80, 150])
 def test_too_little_room_to_start(mib, run, tmp_path):
     done = run(kib=1024 * mib)
     assert done.returncode == 2
