@@ -32,14 +32,15 @@ if TYPE_CHECKING:
     from astrosplit.archives.simbad import resolve
     from astrosplit.archives.tap import fetch_tap
     from astrosplit.archives.vizier import fetch_vizier
-    from astrosplit.cross_validation import Folds
+    from astrosplit.engine.folds import Folds
     from astrosplit.report.model import Report
-    from astrosplit.rules.categories import Categories, Holdout
+    from astrosplit.rules.categories import Categories
     from astrosplit.rules.cut import Cut
+    from astrosplit.rules.holdout import Holdout
     from astrosplit.rules.periods import Periods
     from astrosplit.rules.sources import Sources
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
 _HOMES = {
@@ -51,14 +52,14 @@ _HOMES = {
     "fetch_tap": "archives.tap",
     "fetch_vizier": "archives.vizier",
     "resolve": "archives.simbad",
-    "Folds": "cross_validation",
+    "Folds": "engine.folds",
     "RadiusScan": "api.radius_scan",
     "radii": "api.radius_scan",
     "Report": "report.model",
     "Split": "api.result",
     "Categories": "rules.categories",
     "Cut": "rules.cut",
-    "Holdout": "rules.categories",
+    "Holdout": "rules.holdout",
     "Periods": "rules.periods",
     "Sources": "rules.sources",
     "StoredSplit": "api.stored",

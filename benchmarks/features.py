@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import workloads
+from astrosplit.calibration.inspection import Inspection
 from harness import ASTROSPLIT, PEERS, in_child, print_row, time_call, time_commands
 
 import astrosplit as asp
-from astrosplit.auditing.commands import recipe_flags, words_of
-from astrosplit.calibration.inspection import Inspection
+from astrosplit.auditing.commands import words_of
 from astrosplit.rules.recipe import Recipe
 
 warnings.simplefilter("ignore", asp.AstrosplitWarning)
@@ -157,7 +157,7 @@ def _through_command(feature, table, folder):
     path, out, options = Path(folder, "in.parquet"), Path(folder, "out"), dict(feature.options)
     in_child(pq.write_table, table, path)
     report = Inspection(options.pop("shared", ()))
-    flags = words_of(recipe_flags(Recipe(tuple(feature.rules), **options, report=report)))
+    flags = words_of(Recipe(tuple(feature.rules), **options, report=report).flags())
     ours = time_commands([[*ASTROSPLIT, "split", path, *flags, "--out", out, "--no-html"]], out)
     return ours, time_commands([[*FEATURE_PEERS, feature.peer, path, out]], out)
 

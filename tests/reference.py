@@ -20,7 +20,7 @@ from astropy_healpix import lonlat_to_healpix
 from tests.oracles import ARCSEC, canonical, components, position, separations, side_at
 
 SIDES = TRAIN, VALIDATION, TEST = "train", "validation", "test"
-REASONS = "no-key", "gap", "conflict"  # if rules give a row several, the first counts
+REASONS = "no-key", "gap", "conflict", "twin"  # if rules give a row several, the first counts
 
 
 @dataclass(frozen=True)
@@ -257,6 +257,18 @@ def split(rows, recipe, previous=NO_RELEASE):
             group.hashed % recipe.folds if outcome in (TRAIN, VALIDATION) else -1
             for group, outcome in zip(followed.groups, outcomes, strict=True)
         ]
+        for fold in range(recipe.folds):  # each is held out from the later ones
+            own = [row for row, at in zip(rows, folds, strict=True) if at == fold]
+            if own and recipe.buffer:
+                near = within([*rows, *own], recipe.buffer)[: len(rows), len(rows) :].any(axis=1)
+                folds = [
+                    -1 if at > fold and hit else at for at, hit in zip(folds, near, strict=True)
+                ]
+            if recipe.purge:
+                shared = recipe.share(rows, own, recipe.purge)
+                folds = [
+                    -1 if at > fold and hit else at for at, hit in zip(folds, shared, strict=True)
+                ]
         filled &= set(range(recipe.folds)) <= set(folds)
     memory = {rule: own.memory for rule, own in decisions.items()}
     return Release(outcomes, groups, folds, filled, memory, [*earlier, *rows])

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import astrosplit as asp
-from astrosplit._core.errors import NeedsWholeError
 from astrosplit.columns.dataset import TooManyRowsError
 
 BANDS = {"mjd_g": 60000.0 + np.arange(100), "mjd_r": 60000.5 + np.arange(100)}
@@ -64,7 +63,7 @@ def test_an_audit_is_sent_to_another_folder_by_out(tmp_path):
 
 @pytest.mark.parametrize(
     "error",
-    [asp.DataError("Bad.", "Mend it.", rows=[3]), NeedsWholeError("It"), TooManyRowsError(9, 5)],
+    [asp.DataError("Bad.", "Mend it.", rows=[3]), TooManyRowsError(9, 5)],
 )
 def test_errors_reach_another_process_whole(error):
     copy = pickle.loads(pickle.dumps(error))

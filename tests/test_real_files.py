@@ -68,15 +68,19 @@ def test_tess_by_id_and_with_a_buffer(data, split):
         3236,
         2933,
     )
-    assert list(plain.assignments.split) == [side(str(i)) for i in table.tic_id]
-
     sky, reach = SkyCoord(table.RA, table.Dec, unit="deg"), 63 * u.arcsec
-    test = (plain.assignments.split == "test").to_numpy()
+    test = np.array([side(str(i)) == "test" for i in table.tic_id])
+    close = sky.match_to_catalog_sky(sky[test])[1] <= 1 * u.arcsec
+    twin = table.tic_id.isin(table.tic_id[close & ~test])
+    assert twin.any()
+    assert list(plain.assignments.split) == list(
+        np.select([test, twin], ["test", "excluded"], "train")
+    )
     assert (sky[test].match_to_catalog_sky(sky[~test])[1] <= reach).sum() == 279
     near = sky.match_to_catalog_sky(sky[test])[1] <= reach
     buffered = split(data / TESS, "--id", "tic_id", "--buffer", "63arcsec").assignments
     assert list(buffered.split) == list(np.select([test, near], ["test", "excluded"], "train"))
-    assert set(buffered.reason.dropna()) == {"buffer"}
+    assert set(buffered.reason.dropna()) == {"buffer", "twin"}
 
 
 def test_stripe_82_nights_are_whole(data, split):

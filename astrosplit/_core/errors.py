@@ -76,17 +76,6 @@ class RequestError(AstrosplitError):
     """An option is malformed, or contradicts another or the recipe."""
 
 
-class NeedsWholeError(RequestError):
-    """What was asked cannot be done in partitions."""
-
-    def __init__(self, asked: str) -> None:
-        super().__init__(
-            f"{asked} needs all rows in one process.",
-            "Leave that out, or leave out --scheduler and give files or a computed frame.",
-        )
-        self.asked = asked
-
-
 class FileError(AstrosplitError):
     """An input cannot be read."""
 
@@ -148,7 +137,7 @@ def _as_keyword(flag: str) -> str:
     if value is None:
         value = "True"
     elif not value.replace(".", "").isdigit():
-        value = repr(value)
+        value = repr(value.strip("'"))
     return f"  (in Python, {name.replace('-', '_')}={value})"
 
 

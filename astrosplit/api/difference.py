@@ -3,17 +3,43 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from astrosplit._core.errors import listing, printable
-from astrosplit.api.stored import load
+from astrosplit._core.resources import ROW_BYTES, usable_memory
+from astrosplit.api.explanation import names_of, of_group
+from astrosplit.engine.group import SIDE_BITS, Groups, merge_groups, remembered_groups
+from astrosplit.engine.recall import Earlier
+from astrosplit.kernels.sky_tracks import NO_SPAN, joined_spans
 from astrosplit.output.ledger_file import read_entries
-from astrosplit.releases.comparison import Change, compare
-from astrosplit.rules.categories import Holdout
-from astrosplit.rules.cut import Cut
+from astrosplit.output.previous import open_split
+from astrosplit.parallel.executor import Executor, Parts, ThreadExecutor
+from astrosplit.parallel.tables import Columns, Tables, only
+from astrosplit.releases.identifiers import NAMES
+from astrosplit.releases.memory import Memory
+from astrosplit.rules.rule import Linker
+from astrosplit.rules.sides import CODES, CONFLICT, TEST, TWIN
 
 _EXCEPTIONS = ("new-validation", "fresh-test", "replace")
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Change:
+    """What became of one rule's groups."""
+
+    kept: int
+    added: int
+    forgotten: int
+    conflicts: int  # or twins, which are excluded too
+    moved: dict[str, int]  # as "test to train"
+    examples: list[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,26 +71,20 @@ class Diff:
 
 def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
     """What became of the groups that `old` remembers in `new`."""
-    before, after = load(old), load(new)
-    radii = [own.recipe.sources.radius_deg for own in (before, after) if own.recipe.sources]
-    rules = {
-        name: compare(remembered, after.memory.rules[name], min(filter(None, radii), default=None))
-        for name, remembered in before.memory.rules.items()
-        if name in after.memory.rules
-    }
+    (first, before), (second, after) = (open_split(Path(own).expanduser()) for own in (old, new))
+    radii = [own.sources.radius_deg for own in (first, second) if own.sources]
     described = [
-        {
-            *own.memory.rules,
-            *(r.description for r in own.recipe.rules if isinstance(r, Cut | Holdout)),
+        {rule.memory_name or rule.description for rule in own.deciding} for own in (first, second)
+    ]
+    fits = (before.rows + after.rows) * ROW_BYTES < usable_memory()
+    with closing(Executor() if fits else ThreadExecutor(None)) as executor:
+        rules = {
+            name: _compare(executor, name, before, after, min(filter(None, radii), default=None))
+            for name in before.parts
+            if name in described[0] & described[1]
         }
-        for own in (before, after)
-    ]
-    differences = [
-        f"Only {before.folder} holds out {rule}." for rule in sorted(described[0] - described[1])
-    ]
-    differences += [
-        f"Only {after.folder} holds out {rule}." for rule in sorted(described[1] - described[0])
-    ]
+    differences = [f"Only {old} holds out {rule}." for rule in sorted(described[0] - described[1])]
+    differences += [f"Only {new} holds out {rule}." for rule in sorted(described[1] - described[0])]
     differences += [
         f"The {name} of the two have nothing in common to compare by."
         for name, own in rules.items()
@@ -76,3 +96,77 @@ def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
     ]
     changed = described[0] != described[1] or any(own.moved for own in rules.values())
     return Diff(changed, rules, differences, [f"{e['event']}. {e['text']}" for e in deliberate])
+
+
+def _compare(
+    executor: Executor, rule: str, before: Memory, after: Memory, radius_deg: float | None
+) -> Change:
+    """Both memories are linked as releases are. The later one's sides stand in `seen`."""
+    old, new = (Earlier(executor, own).of(rule) for own in (before, after))
+    assert old and new  # noqa: PT018
+    spans, decs = zip(*executor.map("Comparing", _extent, old + new), strict=True)
+    radius = radius_deg if rule == "sources" else None
+    linker = Linker(
+        noun="",
+        salt=None,
+        radius_deg=radius,
+        span=joined_spans(*spans),
+        some_decs=np.concatenate(decs),
+    )
+    sent = old.then(_as_sent, False) + new.then(_as_sent, True)
+    shards = executor.shards_for(before.rows + after.rows)
+    merged, _ = merge_groups(executor, linker, sent, len(sent), shards)
+    groups = Groups(executor, linker, Parts.of([]), *merged)
+    sides = groups.to_local(groups.to_pieces(groups.wholes.then(only, "sides", "seen")))
+    counts, examples = Counter[str](), list[str]()
+    for i, (part, found) in enumerate(zip(old + new, sides, strict=True)):
+        own = part["groups"]
+        for fate, mask in _fates(own["side"], found, is_new=i >= len(old)).items():
+            groups_here = (
+                np.unique(own["number"][mask]) if "number" in own else np.flatnonzero(mask)
+            )
+            counts[fate] += len(groups_here)
+            some = groups_here[: _MOST_NAMED - len(examples)] if " to " in fate else ()
+            examples += [_name(of_group(part, group)) for group in some]
+    moved = {fate: count for fate, count in counts.items() if " to " in fate and count}
+    return Change(
+        counts["kept"], counts["added"], counts["gone"], counts["excluded"], moved, examples
+    )
+
+
+def _extent(part: Tables) -> tuple[Any, Any]:
+    decs = part.get("places", {}).get("dec", np.zeros(0))
+    return tuple(part["span"]["span"]) if "span" in part else NO_SPAN, decs[::1000].copy()
+
+
+def _as_sent(part: Tables, is_new: bool) -> tuple[Tables, None]:
+    tables = remembered_groups(part)[0]
+    if is_new and (numbers := tables.pop(f"{NAMES}#part", None)):
+        tables[f"{NAMES}#later part"] = numbers
+    own = tables["groups"]
+    return tables | {
+        "groups": {"seen": own["sides"]} if is_new else only(own, "sides", "old_key")
+    }, None
+
+
+def _fates(sides: Any, found: Columns, is_new: bool) -> dict[str, Any]:
+    if is_new:
+        return {"added": found["sides"] == 0}
+    has, kinds = found["seen"], range(TEST + 1)
+    moves = {
+        f"{CODES[start]} to {CODES[end]}": (sides == start) & (has & SIDE_BITS[end] > 0)
+        for start in kinds
+        for end in kinds
+        if start != end
+    }
+    excluded = (has & (SIDE_BITS[CONFLICT] | SIDE_BITS[TWIN]) > 0) & (sides <= TEST)
+    others = {"excluded": excluded, "gone": has == 0}
+    return moves | others | {"kept": ~np.any([*moves.values(), *others.values()], axis=0)}
+
+
+def _name(group: Tables) -> str:
+    """An id of the group, else a position."""
+    for names in names_of(group).values():
+        return names[0]
+    places = group.get("places", {"ra": ()})
+    return f"{places['ra'][0]:.6f} {places['dec'][0]:+.6f}" if len(places["ra"]) else "a group"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,16 +15,17 @@ import pyarrow.parquet as pq
 from astrosplit._core.errors import AstrosplitError, DataError, counted, listing, printable
 from astrosplit.columns.keys import SEPARATOR, salt_prefix, typed_keys
 from astrosplit.columns.positions import Positions, parse_position
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.columns.sky_cells import sky_cells
+from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.sky_buffer import near_targets
 from astrosplit.kernels.sky_grid import build_grid
 from astrosplit.kernels.text import Text
 from astrosplit.output.assignments import ASSIGNMENTS_NAME
-from astrosplit.releases.comparison import names_of
-from astrosplit.releases.remembered import Memory, Remembered
+from astrosplit.parallel.tables import Tables, stacked_tables, taken
+from astrosplit.releases.identifiers import NAMES, names_in
+from astrosplit.releases.memory import USES, Memory
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import CODES, CONFLICT
-from astrosplit.rules.source_keys import sky_cells
+from astrosplit.rules.sides import CODES, CONFLICT, TWIN
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,22 +57,24 @@ class Explanation:
         return "\n".join(map(printable, lines))
 
 
-def explain_source(folder: Path, recipe: Recipe, memory: Memory, what: Any) -> Explanation:
-    found = [(name, own, _find(own, recipe, what)) for name, own in memory.rules.items()]
-    found.sort(key=lambda one: one[0] != "sources")
-    for i, (name, own, group) in enumerate(found):
-        if group is not None:
-            side, position = int(own.sides[group]), int(own.keys[group])
-            places = own.evidence.places.groups == group
+def explain_source(recipe: Recipe, memory: Memory, what: Any) -> Explanation:
+    folder = memory.folder
+    ruling = [rule for rule in memory.parts if rule not in (USES, "sources seen")]
+    for i, rule in enumerate(sorted(ruling, key=lambda own: own != "sources")):
+        found = ((part, _find(part, recipe, what)) for part in _parts(memory, rule))
+        for part, group in ((part, group) for part, group in found if group is not None):
+            number = int(part["groups"]["number"][group] if "number" in part["groups"] else group)
+            own = stacked_tables([of_group(one, number) for one in _parts(memory, rule)])
+            side, key = int(own["groups"]["side"][0]), int(own["groups"]["key"][0])
             return Explanation(
-                name,
+                rule,
                 CODES[side],
-                names_of(own, group),
-                int(places.sum()),
-                _key(own, recipe, group),
-                position,
-                _reason(recipe, bool(own.rows.any()), side, position),
-                _rows(folder, group) if i == 0 else {},
+                names_of(own),
+                len(own.get("places", {}).get("ra", ())),
+                _key(own, recipe, key),
+                key,
+                _reason(recipe, bool(np.any(own["groups"].get("rows", 0))), side, key),
+                _rows(folder, number) if i == 0 and "sources seen" not in memory.parts else {},
             )
     raise DataError(
         f"{folder} remembers nothing that is {what!r}.",
@@ -78,30 +82,52 @@ def explain_source(folder: Path, recipe: Recipe, memory: Memory, what: Any) -> E
     )
 
 
-def _find(own: Remembered, recipe: Recipe, what: Any) -> int | None:
+def of_group(part: Tables, number: int) -> Tables:
+    """All that one part of a memory has of a group."""
+    own = (
+        np.flatnonzero(part["groups"]["number"] == number)
+        if "number" in part["groups"]
+        else np.array([number])
+    )
+    return {
+        name: taken(table, own if name == "groups" else np.isin(table["group"], own))
+        for name, table in part.items()
+        if name != "span"
+    }
+
+
+def names_of(tables: Tables) -> dict[str, list[str]]:
+    found = {space: sorted({*own["text"].tolist()}) for space, own in names_in(tables).items()}
+    return {
+        k.removeprefix(NAMES): [n.replace("\x1f", "+") for n in own]
+        for k, own in found.items()
+        if own
+    }
+
+
+def _parts(memory: Memory, rule: str) -> Iterator[Tables]:
+    return (memory.read(rule, part) for part in range(len(memory.parts[rule])))
+
+
+def _find(part: Tables, recipe: Recipe, what: Any) -> int | None:
     text = " ".join(map(str, what)) if isinstance(what, tuple | list) else str(what)
     spellings = [
         typed_keys([text]).item(0),
         chr(SEPARATOR).join(typed_keys(text.split("+")).tolist()),
     ]
-    for names in own.evidence.names.values():
-        wanted = (
-            [*spellings, f"{names.text.item(0).partition(':')[0]}:{text}"]
-            if len(names.text)
-            else []
-        )
-        if (match := np.isin(names.hashes, md5_positions(Text.of(wanted)))).any():
-            return int(names.groups[match.argmax()])
-    places, rule = own.evidence.places, recipe.sources
-    if rule and rule.radius_deg and len(places.ra) and (place := _as_position(text)):
-        close = np.flatnonzero(np.abs(places.dec - place.dec[0]) <= 2 * rule.radius_deg)
+    for names in names_in(part).values():
+        wanted = [*spellings, f"{names['text'].item(0).partition(':')[0]}:{text}"]
+        if (match := np.isin(names["hash"], md5_hashes(Text.of(wanted)))).any():
+            return int(names["group"][match.argmax()])
+    rule = recipe.sources
+    if rule and "places" in part and (place := _as_position(text)):
+        radius = rule.radius_deg or 1 / 3600
+        close = taken(part["places"], np.abs(part["places"]["dec"] - place.dec[0]) <= 2 * radius)
         grid = build_grid(
-            np.append(place.ra, places.ra[close]),
-            np.append(place.dec, places.dec[close]),
-            rule.radius_deg,
+            np.append(place.ra, close["ra"]), np.append(place.dec, close["dec"]), radius
         )
-        near = near_targets(grid, np.arange(len(close) + 1) == 0)[1:]
-        return int(places.groups[close[near.argmax()]]) if near.any() else None
+        near = near_targets(grid, np.arange(len(close["ra"]) + 1) == 0)[1:]
+        return int(close["group"][near.argmax()]) if near.any() else None
     return None
 
 
@@ -113,28 +139,25 @@ def _as_position(text: str) -> Positions | None:
     return None
 
 
-def _key(own: Remembered, recipe: Recipe, group: int) -> str | None:
-    """Whichever of its names and cells hashes to the position that placed it."""
-    texts = [
-        t
-        for n in own.evidence.names.values()
-        for t in n.text[np.flatnonzero(n.groups == group)].tolist()
-    ]
-    places = own.evidence.places
-    if recipe.sources and (mine := places.groups == group).any():
+def _key(own: Tables, recipe: Recipe, key: int) -> str | None:
+    """Whichever of its names and cells has the hash that placed it."""
+    texts = [text for names in names_in(own).values() for text in names["text"].tolist()]
+    if recipe.sources and len((places := own.get("places", {})).get("ra", ())):
         order = recipe.sources.cell_order
-        cells = sky_cells(Positions(places.ra[mine], places.dec[mine]), order)
+        cells = sky_cells(Positions(places["ra"], places["dec"]), order)
         texts += [f"hpx{order}:{cell}" for cell in np.unique(cells)]
-    match = md5_positions(Text.of(texts), salt_prefix(recipe.salt)) == own.keys[group]
+    match = md5_hashes(Text.of(texts), salt_prefix(recipe.salt)) == np.uint64(key)
     return texts[match.argmax()].replace(chr(SEPARATOR), "+") if match.any() else None
 
 
 def _reason(recipe: Recipe, balanced: bool, side: int, position: int) -> str:
     if side == CONFLICT:
         return "it joins sources that earlier releases had put on different sides"
+    if side == TWIN:
+        return "it lies within an arcsecond of a source with another id, which is on another side"
     if balanced:
-        return "keys were taken in hash order to fill the shares, and it has been remembered since"
-    if recipe.shares.by_position(np.array([position], np.uint64))[0] != side:
+        return "a balance put it there, or its hash if it came later, and it is remembered"
+    if recipe.shares.by_hash(np.array([position], np.uint64))[0] != side:
         return "it is remembered there: a fresh test or a new validation share overrode the hash"
     test, validation = float(recipe.shares.test), float(recipe.shares.validation)
     middle = f", validation below {test + validation:g}" if validation else ""

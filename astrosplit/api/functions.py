@@ -6,6 +6,7 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,17 +15,27 @@ import numpy as np
 from astrosplit._core.arguments import as_tuple
 from astrosplit._core.errors import AstrosplitWarning, RequestError
 from astrosplit.api.result import Split, as_labels
-from astrosplit.calibration.inspection import Inspection
+from astrosplit.auditing.commands import shortest_inputs
+from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
+from astrosplit.auditing.remedies import Invocation
+from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import read_keys
-from astrosplit.cross_validation import Folds, make_folds
-from astrosplit.engines import Means, means_for
+from astrosplit.columns.partitions import Partitions
+from astrosplit.engine.audit import run_audit
+from astrosplit.engine.folds import Folds, make_folds
+from astrosplit.engine.run import ReleaseOptions, run_split
+from astrosplit.engine.scan import ScanOptions
+from astrosplit.engine.summarise import summarise
+from astrosplit.engine.write import check_output, write_audit, write_split
 from astrosplit.io.inputs import expand, names_several
-from astrosplit.rules.cut import as_text, time_cut
-from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.recipe import Recipe, Rule
-from astrosplit.rules.sides import SIDES, sides_of
+from astrosplit.output.previous import predecessor
+from astrosplit.output.side_files import WriteOptions
+from astrosplit.rules.cut import time_cut
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.rule import Rule
+from astrosplit.rules.sides import EXCLUDED, SIDES
 from astrosplit.rules.sources import Sources
-from astrosplit.running import Earlier, run_audit, run_split
+from astrosplit.rules.timeline import as_text
 
 if TYPE_CHECKING:
     from astrosplit.report.model import Report
@@ -116,28 +127,30 @@ def split(
     """
     given = Recipe(
         rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
-        purge, together, hdu, per_file, Inspection.of(report),
+        purge, together, hdu, per_file, ReportOptions.of(report),
     )  # fmt: skip
-    earlier = Earlier(_path(recipe), _path(previous), all_new, fresh_test, replace)
-    run, succession = run_split(expand(table), given, earlier, Means(scheduler))
-    _warn(run.notes.warnings)
-    return Split(run, succession, names_several(table))
+    release = ReleaseOptions(_path(recipe), _path(previous), all_new, fresh_test, replace)
+    made, followed = run_split(expand(table), given, release, ScanOptions(scheduler))
+    _warn(made.rows.notes.warnings)
+    return Split(made, followed, names_several(table))
 
 
 def split_into(
-    out: Path, inputs: list[str], given: Recipe, earlier: Earlier, scheduler: Any, **options: Any
+    out: Path,
+    inputs: list[str],
+    given: Recipe,
+    release: ReleaseOptions,
+    scheduler: Any,
+    **options: Any,
 ) -> Report:
     """Split and write. A second run into `out` continues the split that is there."""
-    from astrosplit.output.side_files import WriteOptions
-    from astrosplit.output.succession import predecessor
-    from astrosplit.output.writing import check_output, write_split
 
-    files, writing = expand(inputs), WriteOptions(replace=earlier.replace, **options)
+    files, writing = expand(inputs), WriteOptions(replace=release.replace, **options)
     check_output(out, files)
-    earlier = earlier._replace(previous=predecessor(out, earlier.previous))
-    with means_for(scheduler, out) as means:
-        run, succession = run_split(files, given, earlier, means, eager=True)
-        return write_split(run, succession, out, writing)
+    release = release._replace(previous=predecessor(out, release.previous))
+    made, previous = run_split(files, given, release, ScanOptions(scheduler, out, eager=True))
+    with closing(made.rows.executor):
+        return write_split(made, previous, out, writing)
 
 
 def audit(
@@ -159,6 +172,7 @@ def audit(
     epoch: Any = None,
     motion: bool = True,
     trust_id: bool = False,
+    partial_id: bool = False,
     future: bool = False,
     missing: Any = None,
     purge: Names = (),
@@ -182,11 +196,6 @@ def audit(
     >>> report.verdict
     'Leak: 1 test row has the source of a development row.'
     """
-    from astrosplit.auditing.commands import shortest_inputs
-    from astrosplit.auditing.external import DEFAULT_RADIUS, Audited
-    from astrosplit.auditing.remedies import Invocation
-    from astrosplit.output.side_files import WriteOptions
-    from astrosplit.output.writing import write_audit
 
     given = {"train": train, "validation": validation, "test": test}
     by_side = {side: expand(source) for side, source in given.items() if source is not None}
@@ -198,7 +207,7 @@ def audit(
             ("or a table", "FILE --split-column COLUMN"),
         )
     items = expand(table) if by_column else [item for own in by_side.values() for item in own]
-    inspection = Inspection.of(report)
+    inspection = ReportOptions.of(report)
     nearby = Sources(
         None,
         DEFAULT_RADIUS,
@@ -213,7 +222,13 @@ def audit(
     if id or radius is not None or overlap or as_tuple(aliases):
         rules.append(
             dataclasses.replace(
-                nearby, id=id, radius=radius, overlap=overlap, trust_id=trust_id, aliases=aliases
+                nearby,
+                id=id,
+                radius=radius,
+                overlap=overlap,
+                trust_id=trust_id,
+                partial_id=partial_id,
+                aliases=aliases,
             )
         )
     if future:
@@ -227,12 +242,13 @@ def audit(
     inputs = shortest_inputs(items)
     invocation = Invocation(inputs, str(out or "audit"), (), (inputs if by_column else [], flags))
     of_inputs = [SIDES.index(side) for side, own in by_side.items() for _ in own]
-    with means_for(scheduler, _path(out)) as means:
-        run = run_audit(items, recipe, Audited(of_inputs, split_column, sides or {}, nearby), means)
-        made = run.report(run.examine(invocation))
+    audited = GivenSides(of_inputs, split_column, sides or {}, nearby)
+    made = run_audit(items, recipe, audited, ScanOptions(scheduler, _path(out)))
+    with closing(made.rows.executor):
+        found = summarise(made, invocation).report
         if out is not None:
-            write_audit(run, made, Path(out).expanduser(), WriteOptions(html=html))
-    return made
+            write_audit(made, found, Path(out).expanduser(), WriteOptions(html=html))
+    return found
 
 
 def assign(
@@ -263,9 +279,8 @@ def assign(
     recipe = Recipe((Sources("id"),), test, validation, salt, missing).completed()
     if len(ids) == 0:
         return as_labels(np.zeros(0, np.uint8))
-    data = recipe.read([{"id": ids}])
-    grouping = Grouping(read_keys(data, "id", recipe.salt, "id"), "source", str)
-    return as_labels(sides_of(grouping.place(recipe.shares.by_position)))
+    keys = read_keys(recipe.read([{"id": ids}]), "id", recipe.salt, "id")
+    return as_labels(np.where(keys.missing, EXCLUDED, recipe.shares.by_hash(keys.hashes)))
 
 
 def folds(
@@ -279,7 +294,10 @@ def folds(
     stratify: str | None = None,
     bins: int | Sequence[float] | str | None = None,
     buffer: Any = None,
+    purge: Names = (),
+    together: Names = (),
     hdu: str | int | None = None,
+    **report: Any,
 ) -> Folds:
     """Folds for scikit-learn's `cv=`, or to loop over as (train, test) row numbers.
 
@@ -294,11 +312,13 @@ def folds(
     >>> [len(test) for train, test in folds(table, Sources(id="star"), k=2, balance=True)]
     [4, 4]
     """
-    recipe = Recipe(rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, hdu=hdu)
-    recipe = recipe.completed()
-    data = recipe.read(expand(table))
-    made = make_folds(data, recipe, as_text(window))
-    _warn(data.notes.warnings)
+    recipe = Recipe(
+        rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, purge, together, hdu,
+        report=ReportOptions.of(report),
+    ).completed()  # fmt: skip
+    rows = Partitions.of(recipe.read(expand(table)))
+    made = make_folds(rows, recipe, as_text(window))
+    _warn(rows.notes.warnings)
     return made
 
 

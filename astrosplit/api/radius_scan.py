@@ -23,6 +23,7 @@ from astrosplit._core.errors import (
 from astrosplit._core.progress import task
 from astrosplit._core.resources import ROW_BYTES, usable_memory
 from astrosplit.columns.angles import amount_text, show_angle
+from astrosplit.columns.partitions import Partitions
 from astrosplit.io.inputs import expand
 from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.kernels.components import Labeling
@@ -150,16 +151,18 @@ def scan_radii(
     sources = Sources(radius=f"{ladder[0]!r}deg", **reading)
     recipe = Recipe((sources,), hdu=hdu, per_file=per_file)
     data = recipe.read(expand(table), most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
-    unplaced = int(np.isnan(sources.read_positions(data).dec).sum())
+    rows = Partitions.of(data)
+    linker = sources.linker(rows, recipe, None, guess=True)
+    unplaced = int(np.isnan(linker.positions(data).dec).sum())
     if unplaced == data.rows:
         raise DataError("No row has a position.", "Name other columns with --ra and --dec.")
     steps = []
     with task("Linking", len(ladder)) as advance:
         for radius_deg in ladder:
-            steps.append(_step(radius_deg, sources.sky_labeling(data, radius_deg)))
+            steps.append(_step(radius_deg, linker.sky_labeling(data, radius_deg)))
             data.release(recipe.needs)  # frees the labels; positions and tracks last
             advance(1)
-    return RadiusScan(data.rows, unplaced, data.notes.columns, steps, data.notes.warnings)
+    return RadiusScan(data.rows, unplaced, rows.notes.columns, steps, rows.notes.warnings)
 
 
 def plot_path(given: str | os.PathLike[str]) -> Path:

@@ -11,8 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from astrosplit._core.errors import counted
+from astrosplit.auditing.commands import shortest_inputs
+from astrosplit.auditing.remedies import Invocation
+from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.run import take_over
+from astrosplit.engine.summarise import summarise
+from astrosplit.engine.write import write_split
 from astrosplit.kernels.arrays import Array
-from astrosplit.output.run import RowValues, Run
+from astrosplit.output.previous import PreviousRelease
+from astrosplit.output.side_files import WriteOptions
 from astrosplit.rules.sides import (
     CODES,
     EXCLUDED,
@@ -26,25 +33,21 @@ from astrosplit.rules.sides import (
 )
 
 if TYPE_CHECKING:
-    from astrosplit.output.succession import Succession
     from astrosplit.report.model import Report
 
 
-def as_labels(sides: Array) -> Any:
+def as_labels(outcomes: Array) -> Any:
     import pandas as pd
 
-    return pd.Categorical.from_codes(sides.astype(np.int8), SIDES, validate=False)
+    return pd.Categorical.from_codes(sides_of(outcomes).astype(np.int8), SIDES, validate=False)
 
 
-def _labels(values: RowValues) -> Any:
-    return as_labels(sides_of(values.outcomes))
-
-
-def _reasons(values: RowValues) -> Any:
+def _reasons(outcomes: Array) -> Any:
     import pandas as pd
 
-    codes = values.outcomes.astype(np.int8) - NO_KEY
-    return pd.Categorical.from_codes(np.maximum(codes, -1), CODES[NO_KEY:])
+    return pd.Categorical.from_codes(
+        np.maximum(outcomes.astype(np.int8) - NO_KEY, -1), CODES[NO_KEY:]
+    )
 
 
 class Split:
@@ -55,8 +58,8 @@ class Split:
     A Dask frame gives lazy Dask frames, and lazy series for the labels, reasons, groups and folds.
     """
 
-    def __init__(self, run: Run, succession: Succession | None, several: bool) -> None:
-        self._run, self._succession, self._several = run, succession, several
+    def __init__(self, made: Assignment, previous: PreviousRelease | None, several: bool) -> None:
+        self._made, self._previous, self._several = made, previous, several
 
     @cached_property
     def train(self) -> Any:
@@ -77,29 +80,27 @@ class Split:
     @cached_property
     def labels(self) -> Any:
         """Each row's side, as a pandas Categorical. `np.asarray` gives the names."""
-        return self._run.per_row(_labels)
+        return self._made.per_row(self._made.outcomes, as_labels)
 
     @cached_property
     def reasons(self) -> Any:
         """Why each row was excluded, as a pandas Categorical; NaN for the others."""
-        return self._run.per_row(_reasons)
+        return self._made.per_row(self._made.outcomes, _reasons)
 
     @cached_property
     def groups(self) -> Any:
         """An integer for each row, equal within a source."""
-        return self._run.per_row(lambda values: values.groups().copy())
+        return self._made.per_row(self._made.groups, np.asarray)
 
     @cached_property
     def folds(self) -> Any:
         """With `folds=`, each development row's fold, and -1 for the others; else None."""
-        return self._run.recipe.folds and self._run.per_row(lambda values: np.array(values.folds))
+        return self._made.folds and self._made.per_row(self._made.folds, np.asarray)
 
     @cached_property
     def report(self) -> Report:
-        from astrosplit.auditing.commands import shortest_inputs
-        from astrosplit.auditing.remedies import Invocation
 
-        return self._run.report(self._run.examine(Invocation(shortest_inputs(self._run.items))))
+        return summarise(self._made, Invocation(shortest_inputs(self._made.scan.items))).report
 
     def write(
         self,
@@ -131,20 +132,17 @@ class Split:
         format
             Convert the sides to fits, votable, ecsv, ipac, hdf5, parquet or csv.
         """
-        from astrosplit.output.side_files import WriteOptions
-        from astrosplit.output.succession import take_over
-        from astrosplit.output.writing import write_split
 
         folder = Path(out).expanduser()
         options = WriteOptions(labels_only, aligned, copy, html, replace, format)
-        run, succession = take_over(self._run, self._succession, folder, replace)
-        return write_split(run, succession, folder, options)
+        self._made.scan.check_unchanged()
+        return write_split(*take_over(self._made, self._previous, folder, replace), folder, options)
 
     def __repr__(self) -> str:
-        counts = zip(SIDES, rows_on_sides(self._run.count_outcomes()), strict=True)
+        counts = zip(SIDES, rows_on_sides(self._made.counts), strict=True)
         sides = ", ".join(f"{rows:,} {name}" for name, rows in counts if rows)
-        return f"<Split of {counted(self._run.rows, 'row')}: {sides}>"
+        return f"<Split of {counted(self._made.rows.count, 'row')}: {sides}>"
 
     def _take(self, side: int) -> Any:
-        tables = self._run.take(side)
-        return tables if self._several and not self._run.whole_files else tables[0]
+        tables = self._made.take(side)
+        return tables if self._several and not self._made.rows.whole_files else tables[0]

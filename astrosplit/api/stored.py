@@ -7,44 +7,36 @@ import os
 import re
 import warnings
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import AstrosplitError, AstrosplitWarning, RequestError
+from astrosplit._core.errors import AstrosplitError, AstrosplitWarning, FileError, RequestError
 from astrosplit.api.explanation import Explanation, explain_source
 from astrosplit.api.result import as_labels
 from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.names import find_composite
+from astrosplit.engine.run import ask_sides
+from astrosplit.engine.scan import ScanOptions, scan
 from astrosplit.io.inputs import expand
 from astrosplit.io.partitions import hats_root
 from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_api import Ledger
-from astrosplit.output.memory_file import read_memory
-from astrosplit.output.recipe_file import read_recipe
-from astrosplit.output.succession import require_split
-from astrosplit.output.writing import REPORT_NAME
-from astrosplit.releases.remembered import Memory
-from astrosplit.whole_run import split_whole
+from astrosplit.output.previous import REPORT_NAME, open_split, releases_in
 
 
 class StoredSplit:
     """What `load` returns. Each reading of `test` is recorded in the ledger."""
 
     def __init__(self, folder: Path) -> None:
-        require_split(folder)
         self.folder, self.ledger = folder, Ledger(folder)
-        self.recipe = read_recipe(folder).recipe
-
-    @cached_property
-    def memory(self) -> Memory:
-        return read_memory(self.folder)
+        self.recipe, self._memory = open_split(folder)
 
     @property
     def report(self) -> dict[str, Any]:
-        return dict(json.loads((self.folder / REPORT_NAME).read_bytes()))
+        report = dict(json.loads((self.folder / REPORT_NAME).read_bytes()))
+        self._check_same_release()
+        return report
 
     @property
     def train(self) -> Any:
@@ -66,13 +58,12 @@ class StoredSplit:
 
     def assign(self, rows: Any) -> Any:
         """The sides of new rows under this recipe and memory. Nothing is written or remembered."""
-        # An alert has no label yet, and the sources that are remembered need none.
-        recipe = replace(self.recipe, stratify=None, bins=None, balance=self.recipe.balances(None))
-        data = recipe.read(expand(rows))
-        if (name := self.recipe.stratify) and all(find_composite(p.table, name) for p in data):
-            recipe = self.recipe
-        run = split_whole(data, replace(recipe, folds=None), self.memory, checked=False)
-        return as_labels(run.assignment.sides)
+        self._check_same_release()
+        # An alert has no label yet, and needs none: a newcomer takes its plain hash.
+        recipe = replace(self.recipe, stratify=None, bins=None)
+        scanned = scan(expand(rows), recipe, ScanOptions(remembered_rows=self._memory.rows))
+        made = ask_sides(scanned, recipe, self._memory)
+        return made.per_row(made.outcomes, as_labels)
 
     def __repr__(self) -> str:
         return f"<StoredSplit in {self.folder}>"
@@ -87,14 +78,33 @@ class StoredSplit:
         paths = [self.folder / name for name in names]
         if any(map(hats_root, paths)):
             paths = list(filter(hats_root, paths))
-        if self.report["whole_files"]:
+        report = self.report
+        if report["whole_files"]:
+            self._check_rows(side, sum(path.exists() for path in paths), report)
             return paths
         try:
             data = Dataset(paths, self.recipe.needs, hdu=self.recipe.hdu, per_file=False)
         except RequestError:  # a converted side holds one table, whatever its name was
             data = Dataset(paths, self.recipe.needs, per_file=False)
         tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
+        self._check_rows(side, data.rows, report)
         return tables if "/" in names[0] else tables[0]
+
+    def _check_rows(self, side: str, rows: int, report: dict[str, Any]) -> None:
+        self._check_same_release()
+        if rows != (written := report["sides"][side]["rows"]):
+            raise FileError(
+                f"The {side} side in {self.folder} has {rows:,} rows, not {written:,}.",
+                "Restore its files from a backup, or split the inputs again with --previous.",
+            )
+
+    def _check_same_release(self) -> None:
+        if releases_in(self.folder) != self._memory.releases:
+            raise FileError(
+                f"Another run has written to {self.folder} since it was loaded, so its sides "
+                "would not fit those that were read before.",
+                "Load it again, and read all sides again.",
+            )
 
 
 def load(folder: str | os.PathLike[str]) -> StoredSplit:
@@ -104,5 +114,4 @@ def load(folder: str | os.PathLike[str]) -> StoredSplit:
 
 def explain(folder: str | os.PathLike[str], what: Any) -> Explanation:
     """The links and the hash that put an id, or a position as `(ra, dec)` or text, on its side."""
-    stored = load(folder)
-    return explain_source(stored.folder, stored.recipe, stored.memory, what)
+    return explain_source(*open_split(Path(folder).expanduser()), what)

@@ -12,15 +12,21 @@ from astropy.table import Table
 from astroquery.simbad import SimbadClass, conf
 from pyvo.dal import TAPService
 
-from astrosplit._core.errors import counted
+from astrosplit._core.arguments import as_tuple
+from astrosplit._core.errors import DataError, counted
 from astrosplit._core.progress import task
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
 from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import ArchiveError
-from astrosplit.archives.stored_names import stored_names
 from astrosplit.archives.tap import row_limit, run_query
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.key_text import key_text
+from astrosplit.columns.keys import read_keys
+from astrosplit.columns.names import require_field
 from astrosplit.io.inputs import expand
+from astrosplit.kernels.md5 import md5_hashes
+from astrosplit.kernels.text import Text
 
 _FORMULA = re.compile(r"\s*([=@]|[+-](?![\d. ]*$))")
 _SMALLER_BATCHES = "Try again, or lower --batch-size."
@@ -101,7 +107,7 @@ def resolve(
     connection = Connection("SIMBAD", conf.server if server is None else server, timeout, retries)
     items = expand(table)
     destination = Destination(out, overwrite, inputs=items, companion=False)
-    names = stored_names(items, id, missing, hdu)
+    names = _stored_names(items, id, missing, hdu)
     spelt = {name: " ".join(f"{prefix} {name}".split()) for name in names}
     questions = _sendable(spelt.values())
     client = _Client(connection)
@@ -129,3 +135,22 @@ def _without_formulas(aliases: Table) -> Table:
 def _sendable(names: Iterable[str]) -> list[str]:
     """XML cannot hold control characters, and no name in SIMBAD has them."""
     return [name for name in dict.fromkeys(names) if name.isprintable()]
+
+
+def _stored_names(items: list[Any], column: str, missing: Any, hdu: str | int | None) -> list[str]:
+    """In order of appearance. Cells are missing or refused as they are for a split by that id."""
+    data = Dataset(
+        items,
+        lambda table: [require_field(table, column)],
+        [str(value) for value in as_tuple(missing)],
+        None if hdu is None else str(hdu),
+    )
+    absent, names = read_keys(data, column, None, "id").missing, []
+    for part in data:
+        cells = part.column(require_field(part.table, column))[np.flatnonzero(~absent[part.rows])]
+        text = cells.values if isinstance(cells.values, Text) else key_text(cells).text
+        first_rows = np.sort(np.unique(md5_hashes(text), return_index=True)[1])
+        names += [name.strip("\0 ") for name in text[first_rows].tolist()]
+    if not names:
+        raise DataError(f"Every cell of {column!r} is empty.", "Name the column of object names.")
+    return list(dict.fromkeys(names))

@@ -3,104 +3,117 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
-from astrosplit.columns.dataset import Dataset, Notes, stacked
+from astrosplit.auditing.leaks import KeyedRows, compare_sides
+from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import is_row_number, plain
 from astrosplit.columns.numbers import as_numbers
+from astrosplit.columns.partitions import Partitions
 from astrosplit.io.arrow import matching
 from astrosplit.io.headers import FitsFile, HeaderTable
 from astrosplit.io.stored import damaged, streamed
 from astrosplit.io.table import BLOCK_BYTES, Column, Field, Table
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import codes_per_group
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import in_parallel
-from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
+from astrosplit.parallel.executor import Executor, Parts
+
+_EXACT, _SINGLE, _VECTOR = range(3)  # how a column is compared: the second at float32 precision
 
 
-def torn_groups(sides: Array, groups: Array, count: int) -> Array:
-    """A mask of the groups with both test and development rows, and last a False for no group."""
-    seen = codes_per_group(sides, groups, count)
-    return np.append((seen & 1 << TEST > 0) & (seen & (1 << TRAIN | 1 << VALIDATION) > 0), False)
+def identical_rows(
+    rows: Partitions, outcomes: Parts[Array], suspects: Parts[Array], ignored: str | None
+) -> Parts[Array]:
+    """A mask of the test rows among `suspects` that equal a development row in every common column.
 
-
-def comparable_fields(table: Table) -> dict[str, Field]:
-    return {plain(field.name): field for field in table.fields if table.is_scalar(field.name)}
-
-
-def common_columns(
-    tables: Sequence[Collection[str]], ignored: Collection[str], notes: Notes
-) -> list[str]:
-    """The plain names that all tables have, apart from row numbers."""
-    skipped = {*filter(is_row_number, tables[0]), *map(plain, ignored)}
+    The most varied column is compared first, since it clears most suspects.
+    """
+    tables = [own for some in rows.map("Comparing rows", _plain_names) for own in some]
+    skipped = {*filter(is_row_number, tables[0]), plain(ignored or "")}
     names = [name for name in tables[0] if name not in skipped and all(name in t for t in tables)]
     if not names:
-        notes.not_checked.append("Identical rows: the inputs have no column in common.")
-    return names
-
-
-def identical_rows(data: Dataset, sides: Array, suspects: Array, ignored: Collection[str]) -> Array:
-    """The test rows among `suspects` that equal a development row in every common column.
-
-    Each column in turn, the most varied first, drops the suspects that no longer have a match.
-    """
-    tables = [comparable_fields(part.table) for part in data]
-    if not (names := common_columns(tables, ignored, data.notes)):
-        return np.zeros(0, np.int64)
-    rows, groups = suspects, np.zeros(len(suspects), np.int32)
-    if len(rows):
-        for part, fields in zip(data, tables, strict=True):
-            part.load([fields[name] for name in names])
-        some = rows[:: max(1, len(rows) // 20_000)]
-        names.sort(
-            key=lambda n: -len(np.unique(_fingerprints(_cells(data, some, [t[n] for t in tables]))))
-        )
-    for name in names:
-        if not len(rows):
+        rows.notes.not_checked.append("Identical rows: the inputs have no column in common.")
+    if not (names and any(rows.executor.map("Comparing rows", np.any, suspects))):
+        return suspects.then(np.zeros_like)
+    kinds = {name: _VECTOR if not all(own[name] for own in tables) else _EXACT for name in names}
+    scalars, variety = [name for name in names if kinds[name] != _VECTOR], Counter[str]()
+    for found in rows.map("Comparing rows", _precisions, scalars, suspects):
+        for name, (single, distinct) in found.items():
+            kinds[name], variety[name] = max(kinds[name], single), variety[name] + distinct
+    for compared in [[name] for name, _ in variety.most_common(len(names) > 1)] + [names]:
+        keyed = rows.data.then(_row_prints, {name: kinds[name] for name in compared}, suspects)
+        overlap = compare_sides(rows.executor, keyed, outcomes)
+        suspects = overlap.suspects.then(np.logical_and, suspects)
+        if not overlap.torn_groups:
             break
-        cells = _cells(data, rows, [fields[name] for fields in tables])
-        groups, distinct = factorize(mixed(_fingerprints(cells), groups.astype(np.int64)))
-        kept = torn_groups(sides[rows], groups, len(distinct))[groups]
-        rows, groups = rows[kept], groups[kept]
-    return rows[sides[rows] == TEST]
+    return overlap.leaking
 
 
-def identical_pixels(table: HeaderTable, sides: Array) -> Array:
+def identical_pixels(data: Dataset, outcomes: Array) -> Array:
     """The test files whose first image, or else table, holds the data of a development file."""
+    table = data.parts[0].table
+    assert isinstance(table, HeaderTable)
     digests = np.array(in_parallel(_data_digest, table.files), np.uint64)
-    groups, distinct = factorize(digests, digests == 0)
-    return np.flatnonzero(torn_groups(sides, groups, len(distinct))[groups] & (sides == TEST))
+    keyed = Parts.of([(*factorize(digests, digests == 0), None)])
+    return np.flatnonzero(compare_sides(Executor(), keyed, Parts.of([outcomes])).leaking[0])
 
 
-def _cells(data: Dataset, rows: Array, fields: list[Field]) -> list[Column]:
-    found = []
-    for part, field in zip(data, fields, strict=True):
-        first, last = np.searchsorted(rows, [part.rows.start, part.rows.stop])
-        found.append(part.column(field)[rows[first:last] - part.rows.start])
+def _fields(table: Table) -> dict[str, Field]:
+    return {plain(field.name): field for field in table.fields}
+
+
+def _plain_names(data: Dataset) -> list[dict[str, bool]]:
+    """For each table, its columns and whether each is a scalar."""
+    return [{k: p.table.is_scalar(f.name) for k, f in _fields(p.table).items()} for p in data]
+
+
+def _precisions(data: Dataset, names: list[str], suspects: Array) -> dict[str, tuple[int, int]]:
+    """How each column must be compared, and how many distinct values a sample of it has."""
+    data.load(lambda table: [_fields(table)[name] for name in names])
+    some, found = (rows := np.flatnonzero(suspects))[:: max(1, len(rows) // 20_000)], {}
+    for name in names:
+        cells = _cells(data, some, name)
+        single = any(getattr(own.values, "dtype", None) == np.float32 for own in cells)
+        prints = stacked([fingerprints(own, single) for own in cells])
+        found[name] = _SINGLE if single else _EXACT, len(np.unique(prints))
     return found
 
 
-def _fingerprints(columns: list[Column]) -> Array:
-    coarse = any(map(is_single_precision, columns))
-    return stacked([fingerprints(column, coarse) for column in columns])
+def _row_prints(data: Dataset, kinds: dict[str, int], suspects: Array) -> KeyedRows:
+    rows, labels = np.flatnonzero(suspects), np.full(data.rows, -1, np.int32)
+    prints = np.zeros(len(rows), np.uint64)
+    data.load(lambda table: [_fields(table)[name] for name in kinds if kinds[name] != _VECTOR])
+    for name, kind in kinds.items():
+        if kind == _VECTOR:
+            own = stacked([p.table.array_prints(_fields(p.table)[name].name) for p in data])[rows]
+        else:
+            own = stacked([fingerprints(c, kind == _SINGLE) for c in _cells(data, rows, name)])
+        prints = mixed(prints, own)
+    labels[rows], keys = factorize(prints)
+    return labels, keys, None
 
 
-def is_single_precision(column: Column) -> bool:
-    return not isinstance(column.values, Text) and column.values.dtype == np.float32
+def _cells(data: Dataset, rows: Array, name: str) -> list[Column]:
+    found = []
+    for part in data:
+        first, last = np.searchsorted(rows, [part.rows.start, part.rows.stop])
+        found.append(part.column(_fields(part.table)[name])[rows[first:last] - part.rows.start])
+    return found
 
 
 def fingerprints(column: Column, coarse: bool) -> Array:
     """Equal for equal values, whichever format held them. `coarse` rounds numbers to float32."""
     kind = "U" if isinstance(column.values, Text) else column.values.dtype.kind
     if kind in "bM":
-        return md5_positions(key_text(column).text)
+        return md5_hashes(key_text(column).text)
     values, unreadable = as_numbers(column)
     as_text = (np.abs(values) >= 2**53) & (kind != "f")
     if kind == "U" and as_text.any():
@@ -110,7 +123,7 @@ def fingerprints(column: Column, coarse: bool) -> Array:
     with np.errstate(over="ignore"):
         values = values.astype(np.float32 if coarse else np.float64).astype(np.float64) + 0
     prints = np.where(np.isnan(values), np.nan, values).view(np.uint64)
-    prints[rows] = md5_positions(key_text(column[rows]).text)
+    prints[rows] = md5_hashes(key_text(column[rows]).text)
     return prints
 
 

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from astrosplit.auditing.coverage import MOST_EXAMPLES, Places, places
-from astrosplit.auditing.identical import identical_pixels, identical_rows, torn_groups
-from astrosplit.columns.dataset import Dataset, Notes
-from astrosplit.columns.keys import read_keys
-from astrosplit.io.headers import HeaderTable
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.partitions import Partitions
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.components import Labeling
-from astrosplit.kernels.groupwise import codes_per_group, look_up, range_per_side
+from astrosplit.kernels.groupwise import codes_per_group, histogram, look_up, range_per_side
+from astrosplit.parallel.executor import Executor, Parts
+from astrosplit.parallel.reductions import share_keys
+from astrosplit.parallel.tables import Tables
 from astrosplit.rules.cut import Cut
-from astrosplit.rules.sides import SIDES, TEST, TRAIN, VALIDATION
-from astrosplit.splitting import Assignment
+from astrosplit.rules.sides import SIDES, TEST, TRAIN, VALIDATION, sides_of
 
+MOST_EXAMPLES = 20
 SAME_SOURCE = "same-source"
 KINDS = {
     "same-id": "the id of a development row",
@@ -31,6 +31,15 @@ KINDS = {
 }
 # The other two are parts of "same-source".
 ALWAYS_TOLD = set(KINDS) - {"same-id", "same-position"}
+
+# A group has a bit for each side that it is on, and four higher ones for earlier releases.
+_BITS = np.arange(256)
+_TRAINED = _BITS & 0x11 << TRAIN > 0
+_TORN = (_TRAINED | (_BITS & 0x11 << VALIDATION > 0)) & (_BITS & 1 << TEST > 0)
+_KEYLESS = 0
+
+# Each row's local group (-1 for none), the key of each, and the sides on which it was seen before.
+KeyedRows = tuple[Array, Array, Any]
 
 
 @dataclass(frozen=True)
@@ -44,93 +53,116 @@ class Leaks:
     examples: list[dict[str, object]] = field(default_factory=list)
 
 
-def list_leaks(offending: Mapping[str, Array], places_of: Places) -> Leaks:
-    """The kinds and examples, with as yet no count of sources."""
+@dataclass(frozen=True)
+class Overlap:
+    """Which groups the sides share. A group is torn if it has both test and development rows."""
+
+    executor: Executor
+    groups: Array  # how many have each combination of bits
+    bits: Parts[Array]  # of each row's group
+    outcomes: Parts[Array]
+
+    @property
+    def groups_by_side(self) -> list[int]:
+        return [int(self.groups[_BITS & 1 << side > 0].sum()) for side in range(len(SIDES))]
+
+    @property
+    def torn_groups(self) -> int:
+        return int(self.groups[_TORN].sum())
+
+    @property
+    def leaking(self) -> Parts[Array]:
+        """A mask of the test rows of torn groups."""
+        return self.bits.then(
+            lambda own, codes: look_up(_TORN, own) & (codes == TEST), self.outcomes
+        )
+
+    @property
+    def suspects(self) -> Parts[Array]:
+        """A mask of the rows on a side whose group is torn, or which have none."""
+        doubtful = _TORN | (_BITS == _KEYLESS)
+        return self.bits.then(
+            lambda own, codes: look_up(doubtful, own) & (codes <= TEST), self.outcomes
+        )
+
+    @property
+    def keyless_rows(self) -> int:
+        return int(self._rows[_KEYLESS, : TEST + 1].sum())
+
+    @property
+    def leaks(self) -> Leaks:
+        rows = self._rows[_TORN, TEST].sum(), self._rows[_TRAINED, VALIDATION].sum()
+        return Leaks(int(rows[0]), self.torn_groups, int(rows[1]))
+
+    def with_leaks_of(self, other: Overlap | None) -> Overlap:
+        """A row leaks if it does so in either."""
+        if other is None:
+            return self
+        return replace(
+            self, bits=self.bits.then(lambda a, b: np.where(look_up(_TORN, a), a, b), other.bits)
+        )
+
+    @cached_property
+    def _rows(self) -> Array:
+        """How many have each combination of bits, on each side."""
+        return self.executor.map("Counting", _count_rows, self.bits, self.outcomes).total()
+
+
+def compare_sides(executor: Executor, keyed: Parts[KeyedRows], outcomes: Parts[Array]) -> Overlap:
+    shared, labels = share_keys(executor, "Comparing sides", keyed.then(_sides_of_groups, outcomes))
+    groups = shared.distinct.then(lambda own: histogram(own["groups"]["bits"], 256)).total()
+    return Overlap(executor, groups, executor.lazy(_bits_of_rows, labels, shared.answers), outcomes)
+
+
+def _sides_of_groups(keyed: KeyedRows, outcomes: Array) -> tuple[Tables, Array]:
+    labels, keys, seen = keyed
+    bits = codes_per_group(sides_of(outcomes), labels, len(keys))
+    return {
+        "groups": {"key": keys.astype("u8"), "bits": bits if seen is None else bits | seen << 4}
+    }, labels
+
+
+def _bits_of_rows(labels: Array, answers: Tables) -> Array:
+    return look_up(np.append(answers["groups"]["bits"], np.uint8(_KEYLESS)), labels)
+
+
+def _count_rows(bits: Array, outcomes: Array) -> Array:
+    return histogram(bits * np.int16(len(SIDES)) + sides_of(outcomes), 256 * len(SIDES)).reshape(
+        256, -1
+    )
+
+
+def list_leaks(
+    rows: Partitions, offending: Mapping[str, Array], overlap: Overlap | None, by_source: bool
+) -> Leaks:
+    """Sources with no `overlap` are each on one side."""
+    counted = (
+        Leaks(None, None, None) if not by_source else overlap.leaks if overlap else Leaks(0, 0, 0)
+    )
     examples = [
         {"kind": kind, **place}
-        for kind, rows in offending.items()
-        for place in places_of(rows[:MOST_EXAMPLES])
+        for kind, own in offending.items()
+        for place in rows.places(own[:MOST_EXAMPLES])
     ]
-    return Leaks(None, None, None, {kind: len(rows) for kind, rows in offending.items()}, examples)
+    return replace(counted, kinds={k: len(own) for k, own in offending.items()}, examples=examples)
 
 
-def count_leaks(assignment: Assignment, offending: Mapping[str, Array]) -> Leaks:
-    leaks = list_leaks(offending, partial(places, assignment.data))
-    if (sources := assignment.sources) is None:
-        return leaks
-    rows = offending[SAME_SOURCE] if SAME_SOURCE in offending else seen_sources(assignment)
-    tuned = 0
-    if (validation := assignment.sides == VALIDATION).any():
-        trained = codes_per_group(assignment.sides, sources.labels, sources.count) & 1 << TRAIN
-        tuned = int(np.count_nonzero(np.append(trained, 0)[sources.labels[validation]]))
-    seen = int(np.count_nonzero(np.bincount(sources.labels[rows])))
-    return replace(leaks, test_rows=len(rows), test_sources=seen, validation_rows=tuned)
+def too_early(rows: Partitions, cut: Cut, outcomes: Parts[Array]) -> Parts[Array]:
+    """A mask of the test rows that start no later than some development row, or before its end."""
 
+    def read(data: Dataset, codes: Array) -> tuple[Array, list[float], int]:
+        timeline = cut.timeline(data)
+        starts = timeline.comparable()
+        ends = replace(timeline, starts=timeline.ends).comparable() if timeline.ends else starts
+        last = [
+            range_per_side(t, sides_of(codes), len(SIDES))[:TEST, 1].max() for t in (starts, ends)
+        ]
+        return starts, last, int(np.count_nonzero(np.isnan(starts) & (codes <= TEST)))
 
-def seen_sources(assignment: Assignment) -> Array:
-    assert assignment.sources is not None
-    return _test_rows_in(assignment.sides, (assignment.sources.labels, assignment.sources.count))
-
-
-def find_leaks(assignment: Assignment, ignored: list[str]) -> dict[str, Array]:
-    """The offending test rows of someone else's split, for each check that can be made."""
-    data, sides, recipe = assignment.data, assignment.sides, assignment.recipe
-    found, suspects = {}, sides <= TEST
-    if (rule := recipe.sources) and assignment.sources:
-        labels = assignment.sources.labels
-        if not rule.report_only:
-            ids = [read_keys(data, name, None, "id") for name in rule.ids]
-            by_id = [_test_rows_in(sides, keys.labeling) for keys in ids]
-            if by_id:
-                found["same-id"] = by_id[0] if len(by_id) == 1 else np.unique(np.concatenate(by_id))
-            if radius_deg := rule.radius_deg:
-                found["same-position"] = _test_rows_in(sides, rule.sky_labeling(data, radius_deg))
-            found[SAME_SOURCE] = seen_sources(assignment)
-        # Rows that are equal in all columns are one source.
-        suspects &= look_up(torn_groups(sides, labels, assignment.sources.count), labels) | (
-            labels < 0
-        )
-    if isinstance(table := data.parts[0].table, HeaderTable):
-        found["identical-pixels"] = identical_pixels(table, sides)
-    else:
-        found["identical-row"] = identical_rows(data, sides, np.flatnonzero(suspects), ignored)
-    for cut in (rule for rule in recipe.rules if isinstance(rule, Cut)):
-        found["time-order"] = _out_of_order(assignment, cut)
-    return found
-
-
-def _test_rows_in(sides: Array, labeling: Labeling) -> Array:
-    torn = torn_groups(sides, *labeling)
-    if not torn.any():
-        return np.zeros(0, np.int64)
-    return np.flatnonzero(look_up(torn, labeling[0]) & (sides == TEST))
-
-
-def _out_of_order(assignment: Assignment, cut: Cut) -> Array:
-    starts, ends = intervals(cut, assignment.data)
-    note_untimed(assignment.data.notes, count_untimed(starts, assignment.sides))
-    return too_early(starts, assignment.sides, development_ends(starts, ends, assignment.sides))
-
-
-def intervals(cut: Cut, data: Dataset) -> tuple[Array, Array]:
-    timeline = cut.timeline(data)
-    starts = timeline.comparable()
-    return starts, replace(timeline, starts=timeline.ends).comparable() if timeline.ends else starts
-
-
-def development_ends(starts: Array, ends: Array, sides: Array) -> Array:
-    """The last start and the last end of a development row."""
-    return np.array([range_per_side(t, sides, len(SIDES))[:TEST, 1].max() for t in (starts, ends)])
-
-
-def too_early(starts: Array, sides: Array, last: Array) -> Array:
-    return np.flatnonzero(((starts <= last[0]) | (starts < last[1])) & (sides == TEST))
-
-
-def count_untimed(starts: Array, sides: Array) -> int:
-    return int(np.count_nonzero(np.isnan(starts) & (sides <= TEST)))
-
-
-def note_untimed(notes: Notes, rows: int) -> None:
-    if rows:
-        notes.not_checked.append(f"Time order, for {rows:,} rows with no time.")
+    found = rows.map("Reading times", read, outcomes)
+    if untimed := sum(own[2] for own in found):
+        rows.notes.not_checked.append(f"Time order, for {untimed:,} rows with no time.")
+    start, end = np.max([own[1] for own in found], axis=0)
+    return found.then(
+        lambda own, codes: ((own[0] <= start) | (own[0] < end)) & (codes == TEST), outcomes
+    )

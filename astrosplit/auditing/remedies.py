@@ -8,16 +8,12 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from astrosplit._core.errors import AstrosplitError
-from astrosplit.auditing.commands import Flag, command, recipe_flags
-from astrosplit.auditing.statuses import Remedy, examine
+from astrosplit.auditing.commands import Flag, command
+from astrosplit.auditing.sharing import Remedy
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import histogram
-from astrosplit.kernels.sky_tracks import NO_SPAN
 from astrosplit.rules.categories import Categories
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.shared import purged
-from astrosplit.rules.sides import SIDES, TEST, VALIDATION, sides_of
-from astrosplit.splitting import Assignment, assign_sides
+from astrosplit.rules.sides import SIDES, TEST, VALIDATION
 
 
 @dataclass(frozen=True)
@@ -30,8 +26,8 @@ class Invocation:
     audit: tuple[Sequence[str], Sequence[Flag]] | None = None  # its arguments, if this is one
 
 
-# The rows on each side and the status that a remedy of this kind and recipe gives, if it is tried.
-Trial = Callable[[str, Recipe], tuple[Array, str] | None]
+# The rows on each side and the status that a remedy of this kind and recipe gives.
+Trial = Callable[[str, Recipe], tuple[list[int], str]]
 
 
 def price_remedies(
@@ -46,11 +42,10 @@ def price_remedies(
     def price(kind: str, changed: Recipe) -> Remedy:
         words = _command(invocation, changed, kind, name)
         try:
-            rows, status = trial(kind, changed) or (None, None)
+            rows, status = trial(kind, changed)
         except AstrosplitError as error:
             return Remedy(kind, words, None, None, error.cause)
-        by_side = None if rows is None else dict(zip(SIDES, rows.tolist(), strict=True))
-        return Remedy(kind, words, by_side, status)
+        return Remedy(kind, words, dict(zip(SIDES, rows, strict=True)), status)
 
     recipe = recipe if invocation.audit is None else _like_audited(recipe, outcomes)
     together = replace(recipe, together=(*recipe.together, name))
@@ -65,24 +60,13 @@ def price_remedies(
     ]
 
 
-def try_remedy(assignment: Assignment, name: str, kind: str, recipe: Recipe) -> tuple[Array, str]:
-    usage = assignment.dependencies.usage(name)
-    if kind == "purge" and assignment.earlier is None:
-        outcomes = purged(assignment.outcomes, [usage])
-    else:
-        data = assignment.data.aside()
-        data.earlier_span = NO_SPAN
-        outcomes = assign_sides(data, recipe.completed(), assignment.dependencies).outcomes
-    sides = sides_of(outcomes)
-    return histogram(sides, len(SIDES)), examine(usage, sides, "").status
-
-
 def _command(invocation: Invocation, recipe: Recipe, kind: str, name: str) -> str:
     out = ("out", f"{invocation.out.rstrip('/')}-{kind}-{re.sub(r'[^A-Za-z0-9_]+', '-', name)}")
     if invocation.audit is None or kind != "purge":
-        return command("split", invocation.inputs, [*recipe_flags(recipe), *invocation.flags, out])
+        return command("split", invocation.inputs, [*recipe.flags(), *invocation.flags, out])
     inputs, flags = invocation.audit
-    own = recipe_flags(replace(recipe, rules=tuple(recipe.deciding), test=None, validation=None))
+    rules = tuple(rule for rule in recipe.rules if not rule.report_only)
+    own = replace(recipe, rules=rules, test=None, validation=None).flags()
     return command("audit", inputs, [*flags, *own, out])
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import graphlib
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -18,18 +17,41 @@ from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import typed_keys
 from astrosplit.columns.names import require_field
+from astrosplit.io.arrow import to_arrow, values_of
 from astrosplit.io.fits_header import Hdu
 from astrosplit.io.headers import FitsFile, HeaderTable, is_fits
 from astrosplit.io.inputs import expand
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.md5 import md5_hashes
+from astrosplit.kernels.text import Text
 
 Edges = Iterable[tuple[str, str]]
 
-_DECORATION = re.compile(r"^crds://|^\w+\$|^\./|\.(fits?|fts)(\.(gz|fz|bz2))?(?=$|\[)")
+# Each pattern, and what is left of it.
+_DECORATIONS = (r"^(crds://|\w+\$|\./)", ""), (r"\.(?:fits?|fts)(?:\.(?:gz|fz|bz2))?($|\[)", r"\1")
+_DATE = r"^(\d{4})[-/.](\d\d)[-/.](\d\d)$", r"\1\2\3"
 
 
 def product_names(texts: Sequence[str]) -> list[str]:
     """Names as they are compared: as ids, and without `jref$`, `crds://` or `.fits`."""
-    return [_DECORATION.sub("", text) for text in typed_keys(texts).tolist()]
+    return _without(typed_keys(texts), *_DECORATIONS).tolist()
+
+
+def product_hashes(names: Text | Iterable[str]) -> Array:
+    """The same from canonical text, as hashes. `2023-09-13` has that of `20230913`."""
+    text = names if isinstance(names, Text) else Text.of(names)
+    return md5_hashes(_without(text, *_DECORATIONS, _DATE))
+
+
+def _without(text: Text, *changes: tuple[str, str]) -> Text:
+    if not np.isin(text.content, list(b"./$-")).any():
+        return text
+    import pyarrow.compute as pc
+
+    cells = to_arrow(text).view("large_binary")
+    for pattern, rest in changes:
+        cells = pc.replace_substring_regex(cells, pattern, rest)
+    return values_of(cells)
 
 
 def _bare(name: str) -> str:
@@ -63,6 +85,9 @@ class Lineage:
                 f"The lineage has a cycle: {' <- '.join(shown)}.",
                 "Nothing is built from itself. Give a raw frame and its product different names.",
             ) from error
+
+    def __contains__(self, node: str) -> bool:
+        return node in self.inputs or node in self.users
 
     def __bool__(self) -> bool:
         return bool(self.inputs)

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from astrosplit._core import progress
 from astrosplit._core.errors import AstrosplitError, RequestError, listing
-from astrosplit.auditing.statuses import STATUSES
+from astrosplit.auditing.sharing import STATUSES
 from astrosplit.cli.exits import LEAKED, REFUSED, explanation, stopper
 from astrosplit.report.model import Report
 from astrosplit.report.terminal import literal, show

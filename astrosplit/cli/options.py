@@ -19,7 +19,8 @@ LINKS = [
     values("--aliases", "FILE", "Link the two ids on each line of a table."),
     switch("--overlap", "Link images whose footprints overlap."),
     *MOTION,
-    switch("--trust-id", "Do not check ids against positions."),
+    switch("--trust-id", "Take ids as they are, and do not check them."),
+    switch("--partial-id", "Allow inputs that lack an id column."),
 ]
 
 DEPENDENCIES = [
@@ -40,7 +41,7 @@ TABLE = [
 POSITION = [
     value("--ra", "COL", "The RA column, or its parts as H+M+S."),
     value("--dec", "COL", "The Dec column."),
-    value("--angle-unit", "UNIT", "Their unit: deg, rad or hours."),
+    value("--angle-unit", "UNIT", "Their unit: deg, rad or hours; or FILE=UNIT."),
     value("--frame", "FRAME", "Their frame: icrs, galactic, ecliptic, fk4 or fk5."),
 ]
 READING = [

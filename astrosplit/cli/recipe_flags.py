@@ -8,11 +8,13 @@ from dataclasses import fields
 from typing import Any
 
 from astrosplit._core.errors import RequestError
-from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
-from astrosplit.rules.categories import Categories, Holdout
+from astrosplit.calibration.report_options import TIME_SETTINGS, ReportOptions
+from astrosplit.rules.categories import Categories
 from astrosplit.rules.cut import Cut
+from astrosplit.rules.holdout import Holdout
 from astrosplit.rules.periods import Periods
-from astrosplit.rules.recipe import Recipe, Rule
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.rule import Rule
 from astrosplit.rules.sources import Sources
 
 _SOURCE_FLAGS = [field.name for field in fields(Sources)]
@@ -42,7 +44,8 @@ def recipe_from(flags: Mapping[str, Any]) -> Recipe:
     if links := take(*_SOURCE_FLAGS):
         rules.append(Sources(**links))
     if "period" in given:
-        rules.append(Periods(given["period"], **take("time", *TIME_SETTINGS)))
+        gap = {} if {"test_from", "future", "regime"} & given.keys() else take("gap")
+        rules.append(Periods(given["period"], **gap, **take("time", *TIME_SETTINGS)))
     rules += [Categories(column) for column in given.get("separate", [])]
     rules += _holdouts(given.get("hold_out", []), given.get("validate_on", []))
     if start := take("test_from", "future"):
@@ -58,7 +61,7 @@ def recipe_from(flags: Mapping[str, Any]) -> Recipe:
             f"--{name.replace('_', '-')} belongs to a rule that was not given.",
             "Add --test-from DATE or --future.",
         )
-    report = Inspection(**take(*(f.name for f in fields(Inspection) if f.name not in used)))
+    report = ReportOptions(**take(*(f.name for f in fields(ReportOptions) if f.name not in used)))
     own = take(*(field.name for field in fields(Recipe)))
     return Recipe(tuple(rules), **own, report=report)
 

@@ -19,7 +19,7 @@ _PANELS: Panels = {
         value("--test-from", "WHEN", "Test from this date or value on."),
         value("--validation-from", "WHEN", "Validate from this date or value on."),
         switch("--future", "Test on the latest share of the rows."),
-        value("--gap", "LENGTH", "Exclude this span before each cut, as 30d."),
+        value("--gap", "LENGTH", "Exclude this span before each cut, or around periods."),
         value("--time-end", "COL", "Exclude rows that end after a cut."),
     ],
     "Other instruments and regimes": [
@@ -32,7 +32,7 @@ _PANELS: Panels = {
         value("--test", "SHARE", "Each rule's test share: 0.2."),
         value("--validation", "SHARE", "Each rule's validation share: 0."),
         value("--salt", "TEXT", "Gives another draw."),
-        switch("--balance", "Fill the shares in rows, in hash order."),
+        switch("--balance", "Meet the shares in rows, with whole groups."),
         value("--stratify", "COL", "Balance within each class."),
         value("--bins", "N|EDGES", "Bin the stratified column, as 5 or 0.5,1,2."),
         value("--folds", "K", "Also put development rows in K folds.", type=int),
@@ -74,11 +74,11 @@ def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None
     from astrosplit.api.functions import split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
-    from astrosplit.running import Earlier
+    from astrosplit.engine.run import ReleaseOptions
 
     with session(quiet):
         statuses, given = check_statuses(flags["fail_on"]), recipe_from(flags)
-        earlier = Earlier(*(flags[name] for name in Earlier._fields))
+        earlier = ReleaseOptions(*(flags[name] for name in ReleaseOptions._fields))
         writing = {name: flags[name] for name in ("labels_only", "aligned", "copy", "format")}
         report = split_into(
             out,

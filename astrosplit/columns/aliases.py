@@ -18,7 +18,7 @@ from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import connect
 from astrosplit.kernels.groupwise import first_row_per_group
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text, concatenate
 
@@ -73,7 +73,7 @@ def read_aliases(sources: Sequence[str | Held], missing: Sequence[str]) -> Alias
             # With no header, the first line of aliases passes for one.
             side += [typed_keys([keys.name]), keys.text(rows)]
     text = concatenate([*sides[0], *sides[1]])
-    names, hashes = factorize(md5_positions(text))
+    names, hashes = factorize(md5_hashes(text))
     objects, count = connect(len(hashes), *names.reshape(2, -1))
     return Aliases(hashes, objects, count, text[first_row_per_group(names, len(hashes))])
 

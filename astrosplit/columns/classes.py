@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from astrosplit._core.errors import DataError
-from astrosplit.columns.dataset import Dataset, Part, stacked
+from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.partitions import Partitions
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import histogram, look_up
+from astrosplit.parallel.reductions import value_runs
 
 MOST_CLASSES = 10_000
 DEFAULT_BINS = 10
@@ -22,69 +25,94 @@ _MOST_NUMERIC_CLASSES = 50
 
 
 class Classes(NamedTuple):
-    """Rows with no class form one of their own."""
+    """The classes of all partitions. The last is that of the rows which have none."""
 
-    codes: Array
+    column: str
     names: list[str]
-
-
-class Spread(NamedTuple):
-    """Enough of a numeric column to tell a measurement from a class."""
-
-    has_fractions: bool
-    has_gaps: bool
-    some: Array  # distinct values: all, or one more than a column of classes has
-
-    @classmethod
-    def joined(cls, spreads: Sequence[Spread]) -> Spread:
-        fractions, gaps, some = zip(*spreads, strict=True)
-        return cls(any(fractions), any(gaps), np.unique(np.concatenate(some)))
+    edges: Array | None  # of the bins
+    hashes: Array  # of the values
+    rows: Array = np.zeros(0)
 
     @property
-    def is_measured(self) -> bool:
-        """If so, its floats need not make good keys."""
-        return self.has_fractions and len(self.some) > _MOST_NUMERIC_CLASSES
+    def rarity(self) -> Array:
+        """Each class's rank by its rows, from the rarest."""
+        return self.rows.argsort(kind="stable").argsort()
+
+    def codes(self, data: Dataset) -> Array:
+        if self.edges is not None:
+            data.notes.used("classes", f"{self.column} (binned)")
+            values = _numbers(data, self.column, strict=True)
+            bins = np.searchsorted(self.edges, values, side="right").astype(np.int32)
+            return np.where(np.isnan(values), np.int32(len(self.names) - 1), bins)
+        labels, distinct = read_keys(data, self.column, None, "classes").numbered
+        own = np.append(np.searchsorted(self.hashes, distinct), len(self.names) - 1)
+        return look_up(own.astype(np.int32), labels)
 
 
-def spread_of(values: Array) -> Spread:
-    gaps = np.isnan(values)
+def read_classes(rows: Partitions, column: str, bins: int | Sequence[float] | None) -> Classes:
+    """`bins` is a number of equally filled bins, or their inner edges."""
+    if bins is None and _is_measured(list(rows.map("Finding classes", _spread, column))):
+        bins = DEFAULT_BINS
+    if bins is None:
+        labels: dict[int, str] = {}
+        for own in rows.map("Finding classes", _labels, column):
+            labels = own | labels
+            if len(labels) > MOST_CLASSES:
+                raise DataError(
+                    f"{column!r} has over {MOST_CLASSES:,} classes, which is the limit.",
+                    ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
+                )
+        names = [labels[own] for own in sorted(labels)]
+        classes = Classes(column, [*names, MISSING], None, np.array(sorted(labels), np.uint64))
+    else:
+        edges = np.unique(_quantiles(rows, column, bins) if isinstance(bins, int) else bins)
+        names = [f"[{low:.6g}, {high:.6g})" for low, high in pairwise([-np.inf, *edges, np.inf])]
+        classes = Classes(column, [*names, MISSING], edges, np.zeros(0))
+    counts = rows.map("Finding classes", lambda d: histogram(classes.codes(d), len(names) + 1))
+    return classes._replace(rows=counts.total())
+
+
+def _quantiles(rows: Partitions, column: str, bins: int) -> Array:
+    levels = np.arange(1, bins) / bins
+    runs = value_runs(
+        rows.executor, rows.executor.lazy(_numbers, rows.data, column, True), [*levels]
+    )
+    ranks = np.ceil(levels * (runs.before[-1] - 1))
+    return (
+        runs.lows[np.searchsorted(runs.before, ranks, "right") - 1] if len(runs.lows) else runs.lows
+    )
+
+
+def _is_measured(spreads: list[tuple[bool, Array] | None]) -> bool:
+    """Whether it has fractions and many values. Its floats then need not make good keys."""
+    known = [own for own in spreads if own is not None]
+    if len(known) < len(spreads) or not any(fractions for fractions, _ in known):
+        return False
+    return len(np.unique(np.concatenate([some for _, some in known]))) > _MOST_NUMERIC_CLASSES
+
+
+def _spread(data: Dataset, column: str) -> tuple[bool, Array] | None:
+    """Whether a number has a fraction, and some distinct ones. None if there is other text."""
+    stored = (part.column(require_composite(part.table, column)[0]).values for part in data)
+    if not data.partial and all(
+        isinstance(v, np.ndarray) and v.dtype.kind in "iub" for v in stored
+    ):
+        return None
+    if (values := _numbers(data, column, strict=False)) is None:
+        return None
     some = np.unique(values[:1000])
     if len(some) <= _MOST_NUMERIC_CLASSES:
         some = np.union1d(some, values[~np.isin(values, some)])
-    some = some[: _MOST_NUMERIC_CLASSES + 1]
-    return Spread(bool((values != np.trunc(values))[~gaps].any()), bool(gaps.any()), some)
+    return bool((values > np.floor(values)).any()), some[: _MOST_NUMERIC_CLASSES + 1]
 
 
-def read_classes(data: Dataset, name: str, bins: int | Sequence[float] | None) -> Classes:
-    """`bins` is a number of equally filled bins, or their inner edges."""
-    whole = all(_holds_integers(part, name) for part in data)
-    values = None if whole and bins is None else class_numbers(data, name, strict=bins is not None)
-    if bins is None and values is not None and spread_of(values).is_measured:
-        bins = DEFAULT_BINS
-    if bins is not None and values is not None:
-        data.notes.used("classes", f"{name} (binned)")
-        return _with_unknown(*binned(values, bins))
-
-    keys = read_keys(data, name, None, "classes")
-    codes, distinct = keys.numbered
-    check_class_count(name, len(distinct))
-    return _with_unknown(codes, list(map(keys.label, keys.first_rows)))
+def _labels(data: Dataset, column: str) -> dict[int, str]:
+    keys = read_keys(data, column, None, "classes")
+    some = zip(keys.numbered[1][: MOST_CLASSES + 1].tolist(), keys.first_rows, strict=False)
+    return {own: keys.label(row) for own, row in some}
 
 
-def _holds_integers(part: Part, name: str) -> bool:
-    values = part.column(require_composite(part.table, name)[0]).values
-    return isinstance(values, np.ndarray) and values.dtype.kind in "iub"
-
-
-def check_class_count(name: str, count: int) -> None:
-    if count > MOST_CLASSES:
-        raise DataError(
-            f"{name!r} has {count:,} classes or more; the limit is {MOST_CLASSES:,}.",
-            ("If it is a number, bin it", f"--bins {DEFAULT_BINS}"),
-        )
-
-
-def class_numbers(data: Dataset, name: str, strict: bool) -> Any:
+def _numbers(data: Dataset, name: str, strict: bool) -> Any:
     """The column as floats; None, unless `strict`, if it holds anything else."""
     found = []
     for part in data:
@@ -101,19 +129,3 @@ def class_numbers(data: Dataset, name: str, strict: bool) -> Any:
             )
         found.append(np.where(np.isin(values, declared_missing(data.missing)), np.nan, values))
     return stacked(found)
-
-
-def binned(values: Array, bins: Any) -> tuple[Array, list[str]]:
-    known = ~np.isnan(values)
-    if isinstance(bins, int):
-        levels = np.arange(1, bins) / bins
-        bins = np.quantile(values[known], levels, method="higher").tolist() if known.any() else []
-    edges = np.unique(bins)
-    names = [f"[{low:.6g}, {high:.6g})" for low, high in pairwise([-np.inf, *edges, np.inf])]
-    return np.where(known, np.searchsorted(edges, values, side="right"), -1).astype(np.int32), names
-
-
-def _with_unknown(codes: Array, names: list[str]) -> Classes:
-    if codes.min() >= 0:
-        return Classes(codes, names)
-    return Classes(np.where(codes < 0, np.int32(len(names)), codes), [*names, MISSING])

@@ -43,6 +43,7 @@ class Notes:
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    absent: dict[Hashable, AstrosplitError] = field(default_factory=dict)  # see `Dataset.lacks`
 
     def used(self, role: str, columns: str) -> None:
         if columns not in self.columns.setdefault(role, []):
@@ -72,6 +73,7 @@ class Part:
     table: Table
     rows: slice
     columns: dict[str, Column]
+    first_row: int = 0  # of its partition, among all rows
 
     def __len__(self) -> int:
         return int(self.rows.stop - self.rows.start)
@@ -104,7 +106,7 @@ class Part:
             f"{field.name!r} has {fault} in {counted(len(rows), 'row')}, first "
             f"{self.column(field).cell(rows[0])!r} in row {row} (counting from 0) of {file}.",
             *remedies,
-            rows=rows + self.rows.start,
+            rows=rows + self.rows.start + self.first_row,
         )
 
 
@@ -119,30 +121,34 @@ class Dataset:
         hdu: str | None = None,
         per_file: bool | None = None,
         extras: Needs = lambda table: (),
-        most_rows: int = MAX_ROWS,
+        most_rows: int | None = MAX_ROWS,
         headers: HeaderOptions = NO_OPTIONS,
     ) -> None:
-        """`items` are Paths and tables. `extras` are read along with the needs, to save a pass."""
+        """`items` are Paths and tables. `extras` are read along with the needs, to save a pass.
+
+        Without `most_rows`, the tables know their rows already, and no column is read yet.
+        """
         self.items = items
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
         self.first_row = 0  # of a partition, among all rows
         self.continues = False  # an earlier split, some of whose ids and values it may lack
-        self.absent: dict[Hashable, AstrosplitError] | None = None  # kept if it is a partition
+        self.partial = False  # whether there are other partitions
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
-        self.earlier_span = (np.nan, np.nan)  # the years that the earlier split remembers
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
         self._lasting: set[Hashable] = set()
-        columns, tables = [], choose_tables(items, needs, hdu, per_file, headers)
-        expected = sum(table.estimated_rows for table in tables if not table.whole_files)
-        if expected > max(most_rows, 0):
-            raise TooManyRowsError(expected, most_rows)
-        with task("Reading", sum(table.size for table in tables) or None) as advance:
-            for table in tables:
-                columns.append(
-                    read_columns(table, _own(table, [*needs(table), *extras(table)]), advance)
-                )
+        tables = choose_tables(items, needs, hdu, per_file, headers)
+        columns: list[dict[str, Column]] = [{} for _ in tables]
+        if most_rows is not None:
+            expected = sum(table.estimated_rows for table in tables if not table.whole_files)
+            if expected > max(most_rows, 0):
+                raise TooManyRowsError(expected, most_rows)
+            with task("Reading", sum(table.size for table in tables) or None) as advance:
+                columns = [
+                    read_columns(own, _own(own, [*needs(own), *extras(own)]), advance)
+                    for own in tables
+                ]
         self.starts = offsets_of([table.rows for table in tables])
         self.rows = int(self.starts[-1])
         if self.rows > MAX_ROWS:
@@ -156,6 +162,17 @@ class Dataset:
     def __iter__(self) -> Iterator[Part]:
         """The parts that have rows."""
         return (part for part in self.parts if len(part))
+
+    def as_partition(self, first_row: int) -> None:
+        """Mark it as one of several, which may have columns and values that it lacks."""
+        self.partial = True
+        for own in (self, *self.parts):
+            own.first_row = first_row  # type: ignore[attr-defined]
+
+    def load(self, needs: Needs) -> None:
+        """Read these columns of each table in one pass."""
+        for part in self:
+            part.load(needs(part.table))
 
     def locate(self, row: int) -> tuple[Part, int]:
         part = self.parts[np.searchsorted(self.starts, row, side="right") - 1]
@@ -177,9 +194,9 @@ class Dataset:
     ) -> None:
         """What the user named is not here. A partition notes that, as others may have it."""
         if not (self.continues and unless_continuing):
-            if self.absent is None:
+            if not self.partial:
                 raise error
-            self.absent[what] = error
+            self.notes.absent[what] = error
 
     def once(self, key: Hashable, work: Callable[[], Result], *, lasting: bool = False) -> Result:
         """The result of `work`, kept for whoever next asks with this key.
@@ -199,7 +216,7 @@ class Dataset:
 
     def detached(self) -> Dataset:
         """The same without what `once` keeps, for such a result to hold without making a cycle."""
-        twin = copy.copy(self)
+        twin = self.aside()
         twin._memory = {}
         return twin
 

@@ -19,10 +19,12 @@ from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling
 from astrosplit.kernels.groupwise import first_row_per_group, histogram, look_up
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.spelling import NUMBER_STYLE, spelling_styles
 from astrosplit.kernels.text import Text, concatenate, join, utf8
 from astrosplit.kernels.threads import blocks, in_parallel
+from astrosplit.parallel.tables import Columns
 
 HASH_VERSION = "md5-v1"
 SEPARATOR = 0x1F
@@ -41,25 +43,24 @@ def typed_keys(values: Sequence[str]) -> Text:
 
 @dataclasses.dataclass(frozen=True)
 class Keys:
-    """The hash position of each row's value in one column or composite.
+    """The hash of each row's value in one column or composite.
 
-    Equal positions stand for equal values: two that collided would share a side in any case.
+    Equal hashes stand for equal values: two that collided would share a side in any case.
     """
 
     data: Dataset
     name: str
-    positions: Array
+    hashes: Array
     missing: Array
-    _dense: tuple[Array, Array, Array] | None = (
-        None  # an index into fewer positions, and their mask
-    )
+    _dense: tuple[Array, Array, Array] | None = None  # an index into fewer hashes, and their mask
     lookalikes: dict[int, str] = dataclasses.field(default_factory=dict)  # see `_usual_spellings`
+    styles: set[int] = dataclasses.field(default_factory=set)  # see `spelling_styles`
 
     @cached_property
     def numbered(self) -> tuple[Array, Array]:
-        """Each row's rank among the distinct values (-1 if missing), and their positions."""
+        """Each row's rank among the distinct values (-1 if missing), and their hashes."""
         if self._dense is None:
-            return factorize(self.positions, self.missing)
+            return factorize(self.hashes, self.missing)
         index, table, empty = self._dense
         ranks, distinct = factorize(table, empty | (histogram(index, len(table)) == 0))
         return look_up(ranks, index), distinct
@@ -72,6 +73,14 @@ class Keys:
     def first_rows(self) -> Array:
         """The first row of each distinct value."""
         return first_row_per_group(*self.labeling)
+
+    @property
+    def names(self) -> Columns:
+        """Each distinct value's first `row`, `hash` and `text`, in the order of the rows."""
+        first = np.zeros(len(self.hashes), bool)
+        first[self.first_rows] = True
+        rows = np.flatnonzero(first)
+        return {"row": rows, "hash": self.hashes[rows], "text": self.text(rows)}
 
     def text(self, rows: Array) -> Text:
         """The canonical text at `rows`, which ascend and are not missing."""
@@ -90,29 +99,40 @@ class Keys:
         return "+".join(part.cells(field, np.array([own])).cell(0) for field in fields)
 
 
-def read_keys(data: Dataset, name: str, salt: str | None, role: str) -> Keys:
-    """Hash a column or composite. Its values are missing in the tables that lack it."""
-    for fields in filter(None, (find_composite(part.table, name) for part in data.parts)):
+def read_keys(
+    data: Dataset, name: str, salt: str | None, role: str, unknown: tuple[str, ...] = ()
+) -> Keys:
+    """Hash a column or composite. Its values are missing in the tables that lack it.
+
+    `unknown` are further values that are missing in this column.
+    """
+    present = [own for part in data.parts if (own := find_composite(part.table, name))]
+    for fields in present:
         data.notes.used(role, "+".join(field.name for field in fields))
-    return data.once(
-        ("keys", name, salt), lambda: _read_keys(data.detached(), name, salt), lasting=True
-    )
-
-
-def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
-    present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
     if not present:
         table = data.parts[0].table
         absent = next(own for own in [*name.split("+"), name] if not find_field(table, own))
         data.lacks(name, no_such_column(table, absent))
+
+    def read() -> Keys:
+        own = data.detached()
+        own.missing = [*data.missing, *unknown]
+        return _read_keys(own, name, salt)
+
+    return data.once(("keys", name, salt, unknown), read, lasting=True)
+
+
+def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:
+    present = [(p, fields) for p in data.parts if (fields := find_composite(p.table, name))]
     if len(present) == len(data.parts) and (repeated := _repeated_values(data, present)):
         index, cells = repeated
         text, rounded = key_text(cells)
         if not np.any(rounded) and text.content.max(initial=0) < 128:  # else rows must be named
             text = _joined([text], _sentinels(data))
-            hashed, empty = md5_positions(text, salt_prefix(salt)), text.empty
+            hashed, empty = md5_hashes(text, salt_prefix(salt)), text.empty
             missing = look_up(empty, index) if empty.any() else np.zeros(data.rows, bool)
-            return Keys(data, name, look_up(hashed, index), missing, (index, hashed, empty))
+            dense, styles = (index, hashed, empty), _styles([cells], text)
+            return Keys(data, name, look_up(hashed, index), missing, dense, styles=styles)
     keys = Keys(data, name, np.zeros(data.rows, np.uint64), np.ones(data.rows, bool))
     unusual: list[Array] = []
     for part, fields in present:
@@ -130,24 +150,24 @@ def _repeated_values(data: Dataset, present: list[tuple[Part, list[Field]]]) -> 
 
 
 def _usual_spellings(keys: Keys, rows: Array, prefix: bytes) -> dict[int, str]:
-    """For ids with loose accents or full-width letters: the position each would have without."""
-    rows = np.sort(rows[np.unique(keys.positions[rows], return_index=True)[1]])
+    """For ids with loose accents or full-width letters: the hash each would have without."""
+    rows = np.sort(rows[np.unique(keys.hashes[rows], return_index=True)[1]])
     usual = typed_keys([unicodedata.normalize("NFKC", own) for own in keys.text(rows).tolist()])
-    changed = zip(md5_positions(usual, prefix).tolist(), rows.tolist(), strict=True)
+    changed = zip(md5_hashes(usual, prefix).tolist(), rows.tolist(), strict=True)
     return {
-        position: "row {1} (counting from 0) of {0}".format(*keys.data.place(row))
-        for position, row in changed
-        if position != keys.positions[row]
+        own: "row {1} (counting from 0) of {0}".format(*keys.data.place(row))
+        for own, row in changed
+        if own != keys.hashes[row]
     }
 
 
 def refuse_lookalikes(keys: Keys, lookalikes: Mapping[int, str]) -> None:
     """Text that looks like another id of the column, but has other bytes, would be another key."""
-    rows = np.flatnonzero(np.isin(keys.positions, np.array(list(lookalikes), np.uint64)))
+    rows = np.flatnonzero(np.isin(keys.hashes, np.array(list(lookalikes), np.uint64)))
     if len(rows):
         raise DataError(
             f"{keys.name!r} spells {keys.label(rows[0])!r} in two ways: "
-            f"{lookalikes[int(keys.positions[rows[0]])]} has loose accents or full-width letters.",
+            f"{lookalikes[int(keys.hashes[rows[0]])]} has loose accents or full-width letters.",
             "They would make two keys. Spell them alike.",
             rows=rows,
         )
@@ -158,7 +178,7 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
     constant, sentinels = part.is_constant(fields), _sentinels(keys.data)
     rows = min(len(part), 1) if constant else len(part)
     columns = [part.cells(f, np.arange(rows)) if constant else part.column(f) for f in fields]
-    positions, missing = keys.positions[part.rows], keys.missing[part.rows]
+    hashes, missing = keys.hashes[part.rows], keys.missing[part.rows]
     rounded = np.zeros((len(fields), rows), bool)
     unusual: list[Array] = []
 
@@ -169,8 +189,10 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
             if cell.rounded is not None:
                 rounded[k, block] = cell.rounded
         text = _joined([cell.text for cell in cells], sentinels)
-        md5_positions(text, prefix, positions[block])
+        md5_hashes(text, prefix, hashes[block])
         missing[block] = text.empty
+        if len(keys.styles) < 2:
+            keys.styles.update(_styles(columns, text))
         if text.content.max(initial=0) < 128:
             return True
         if (own := matching(text, f"{_INVISIBLE}|{_UNUSUAL}")).any():
@@ -179,7 +201,7 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
 
     sound = in_parallel(hash_block, blocks(rows))
     if constant:
-        positions[:], missing[:] = positions[:1], missing[:1]
+        hashes[:], missing[:] = hashes[:1], missing[:1]
     for own, column, lost in zip(fields, columns, rounded, strict=True):
         if lost.any():
             raise part.refuse(
@@ -202,6 +224,11 @@ def _hash_part(keys: Keys, part: Part, fields: list[Field], prefix: bytes) -> li
                     "It would make another key than a plain space does. Replace it with one.",
                 )
     return unusual
+
+
+def _styles(columns: list[Column], text: Text) -> set[int]:
+    as_text = len(columns) == 1 and isinstance(columns[0].values, Text)
+    return spelling_styles(text) if as_text else {NUMBER_STYLE}
 
 
 def _sentinels(data: Dataset) -> list[bytes]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import AstrosplitError, ColumnError, RequestError, listing
+from astrosplit._core.errors import AstrosplitError, ColumnError, RequestError
 from astrosplit.columns.angles import degrees_in, split_amount
 from astrosplit.columns.clock import CLOCKS, days_in, find_clock
 from astrosplit.columns.dataset import Dataset, Part, stacked
@@ -21,7 +20,7 @@ from astrosplit.columns.numbers import as_numbers, declared_missing, is_placehol
 from astrosplit.columns.position_names import ucd_of
 from astrosplit.columns.positions import PositionColumns, Positions
 from astrosplit.columns.time_names import time_candidates
-from astrosplit.columns.times import TimeOptions, read_times
+from astrosplit.columns.times import TimeOptions, Times, read_times
 from astrosplit.io.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import extremes
@@ -58,9 +57,11 @@ def _given_year(epoch: str | None) -> float | None:
     return float(epoch) if epoch and _YEAR.fullmatch(epoch) else None
 
 
-class Years(NamedTuple):
-    span: Span  # of all epochs and times of observation
-    undated: Counter[str]  # each table's rows that have a position, and neither
+class Motions(NamedTuple):
+    tracks: Tracks = Tracks()
+    span: Span = NO_SPAN  # of all epochs and times of observation
+    undated: Mapping[str, int] = {}  # each table's rows that have a position, and no time or epoch
+    untracked: Mapping[str, float] = {}  # each table's fastest motion with no epoch, in deg/yr
 
 
 def motion_fields(table: Table) -> list[Field]:
@@ -93,69 +94,66 @@ def epoch_fields(table: Table, epoch: str | None) -> list[Field]:
     return [field] if field else []
 
 
-def read_tracks(
-    data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
-) -> Tracks:
-    """Of the rows that have a position, a motion and an epoch. Their `groups` are row numbers."""
-    if (
-        epoch
-        and not _given_year(epoch)
-        and not any(find_field(part.table, epoch) for part in data.parts)
-    ):
+def read_motions(
+    data: Dataset,
+    columns: PositionColumns,
+    positions: Positions,
+    epoch: str | None,
+    guess: bool,
+    moves: bool,
+) -> Motions:
+    """A row that has a position, a motion and an epoch is a track, whose `groups` is its number.
+
+    With `guess`, a row's time of observation stands in for an epoch that it lacks.
+    Unless it `moves`, no row is a track.
+    """
+    year = _given_year(epoch)
+    if epoch and not year and not any(find_field(part.table, epoch) for part in data.parts):
         data.lacks(epoch, no_such_column(data.parts[0].table, epoch))
-    found, undated = [], []
+    found, spans = [], [(year, year) if year else NO_SPAN]
+    undated, untracked = dict[str, int](), dict[str, float]()
     for part in data:
-        if not (fields := motion_fields(part.table)):
-            continue
-        if (epochs := _read_epochs(data, part, columns, epoch)) is None:
-            undated.append(part.table.name)
-            continue
+        fields, name, epochs = motion_fields(part.table) if moves else [], part.table.name, None
         ra, dec = positions.ra[part.rows], positions.dec[part.rows]
+        part.load([*fields, *epoch_fields(part.table, epoch)])
+        with suppress(*[AstrosplitError] * (not fields)):  # without motions, no epoch is needed
+            epochs = _read_epochs(data, part, columns, epoch)
+        epochs, times = np.array(np.nan) if epochs is None else epochs, [*_dated_times(data, part)]
+        spans += [extremes(np.ravel(epochs)), *(extremes(_years_of(t, t.span)) for t in times)]
+        lacking = ~np.isnan(dec) & np.isnan(epochs)
+        for own in times:
+            lacking &= np.isnan(own.values)
+        undated[name] = undated.get(name, 0) + int(np.count_nonzero(lacking))
+        if not fields:
+            continue
+        if guess and times:
+            epochs = np.where(np.isnan(epochs), _years_of(times[0], times[0].values), epochs)
         east, north = _read_motion(data, part, fields, ra, dec)
         moving = ((east != 0) | (north != 0)) & ~np.isnan(dec)
-        undated += [part.table.name] * bool((moving & np.isnan(epochs)).any())
-        moving &= ~np.isnan(epochs)
-        numbers = np.arange(part.rows.start, part.rows.stop, dtype=np.int32)
-        own = (
-            numbers,
-            ra,
-            dec,
-            east,
-            north,
-            np.ascontiguousarray(np.broadcast_to(epochs, len(part))),
-        )
-        found.append(Tracks(*own) if moving.all() else Tracks(*(a[moving] for a in own)))
-        unit = _rate_unit(fields[0]) or "mas/yr, assumed"
-        data.notes.used("proper motion", f"{fields[0].name}, {fields[1].name} ({unit})")
-    if undated:
-        data.notes.not_checked.append(
-            f"Proper motions in {listing(undated, 3)} that have no epoch. Give --epoch YEAR."
-        )
-    return Tracks(*map(stacked, zip(*found or [Tracks()], strict=True)))
+        if (lost := moving & np.isnan(epochs)).any():
+            untracked[name] = float(np.hypot(east[lost], north[lost]).max())
+        if (moving := moving & ~lost).any():
+            numbers = np.arange(part.rows.start, part.rows.stop, dtype=np.int32)
+            dates = np.ascontiguousarray(np.broadcast_to(epochs, len(part)))
+            tracks = numbers, ra, dec, east, north, dates
+            found.append(tracks if moving.all() else tuple(own[moving] for own in tracks))
+            unit = _rate_unit(fields[0]) or "mas/yr, assumed"
+            data.notes.used("proper motion", f"{fields[0].name}, {fields[1].name} ({unit})")
+    together = Tracks(*map(stacked, zip(*found or [Tracks()], strict=True)))
+    return Motions(together, joined_spans(*spans), undated, untracked)
 
 
-def read_years(
-    data: Dataset, columns: PositionColumns, positions: Positions, epoch: str | None
-) -> Years:
-    given = (year, year) if (year := _given_year(epoch)) else NO_SPAN
-    spans: list[Any] = [given]
-    undated: Counter[str] = Counter()
-    for part in data:
-        lacking = ~np.isnan(positions.dec[part.rows])
-        with suppress(AstrosplitError):  # `read_tracks` refuses the epochs that it needs
-            if (epochs := _read_epochs(data, part, columns, epoch)) is not None:
-                spans.append(extremes(np.ravel(epochs)))
-                lacking &= np.isnan(epochs)
-        for name, options in data.time_columns:
-            for field in time_candidates(part.table, name):
-                with suppress(AstrosplitError):
-                    times = read_times(data, part, field, options)
-                    if times.clock.origin is not None:
-                        ends = np.array(times.span) * times.clock.step + times.clock.origin
-                        spans.append(extremes(_years(ends).clip(FIRST_YEAR, LAST_YEAR)))
-                        lacking &= np.isnan(times.values)
-        undated[part.table.name] += int(np.count_nonzero(lacking))
-    return Years(joined_spans(*spans), +undated)
+def _dated_times(data: Dataset, part: Part) -> Iterator[Times]:
+    for name, options in data.time_columns:
+        for field in time_candidates(part.table, name):
+            with suppress(AstrosplitError):
+                if (times := read_times(data, part, field, options)).clock.origin is not None:
+                    yield times
+
+
+def _years_of(times: Times, values: Any) -> Array:
+    mjd = np.multiply(values, times.clock.step or 0) + times.clock.origin
+    return _years(mjd).clip(FIRST_YEAR, LAST_YEAR)
 
 
 def _years(mjd: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,24 @@ class PositionColumns:
     def candidates(self, table: Table) -> list[Pair]:
         return position_candidates(table, self.ra, self.dec)
 
+    def unit_in(self, table: Table) -> str | None:
+        """`unit` is one for all inputs, or some such as `a.csv=hours,b*=rad` for single files."""
+        if "=" not in (self.unit or ""):
+            return self.unit
+        path = PurePath(table.name)
+        stated = (own.rpartition("=") for own in str(self.unit).split(","))
+        return next(
+            (u for name, _, u in stated if name in (table.name, path.name) or path.match(name)),
+            None,
+        )
+
+    def assumes_degrees(self, part: Part) -> bool:
+        """Whether a table's RA is a plain number, of which nothing states the unit."""
+        ra = next((pair.ra for pair in self.candidates(part.table)), ())
+        if len(ra) != 1 or self.unit_in(part.table) or ra[0].unit or unit_in_name(ra[0]):
+            return False
+        return as_numbers(part.column(ra[0])[:1000]).unreadable is None
+
     def fields(self, table: Table) -> list[Field]:
         return [field for pair in self.candidates(table) for field in pair.ra + pair.dec]
 
@@ -61,11 +80,12 @@ def read_positions(
     data: Dataset, columns: PositionColumns, role: str, *, any_pair: bool = False
 ) -> Positions | None:
     """None if no table has positions. With `any_pair`, the first of several pairs will do."""
-    return data.once(
-        (columns, any_pair),
-        lambda: _read_positions(data, columns, role, any_pair),
-        lasting=not any_pair,
+    positions, used = data.once(
+        (columns, any_pair), lambda: _read_positions(data, columns, any_pair), lasting=True
     )
+    for words in used:
+        data.notes.used(role, words)
+    return positions
 
 
 def parse_position(ra: str, dec: str) -> Positions | None:
@@ -75,8 +95,9 @@ def parse_position(ra: str, dec: str) -> Positions | None:
 
 
 def _read_positions(
-    data: Dataset, columns: PositionColumns, role: str, any_pair: bool
-) -> Positions | None:
+    data: Dataset, columns: PositionColumns, any_pair: bool
+) -> tuple[Positions | None, list[str]]:
+    """The positions, and how they were read, in words."""
     for name in filter(None, (columns.ra, columns.dec)):
         if not any(find_composite(part.table, name) for part in data.parts):
             data.lacks(name, no_such_column(data.parts[0].table, name), unless_continuing=False)
@@ -87,9 +108,10 @@ def _read_positions(
             for part, pairs in candidates
         ]
     if not any(pairs for _, pairs in candidates):
-        return None
-    found = []
+        return None, []
+    found, used = [], dict[str, None]()
     for part, pairs in candidates:
+        part.load([field for pair in pairs for field in pair.ra + pair.dec])
         read = [_read_pair(data, part, p, columns) for p in (pairs[:1] if any_pair else pairs)]
         if not read:
             found.append(Positions(*np.full((2, len(part)), np.nan)))
@@ -101,8 +123,8 @@ def _read_positions(
                 *(("Choose one", "--ra {} --dec {}".format(*pair.names)) for pair in pairs),
             )
         found.append(read[0][0])
-        data.notes.used(role, read[0][1])
-    return Positions(stacked([p.ra for p in found]), stacked([p.dec for p in found]))
+        used[read[0][1]] = None
+    return Positions(stacked([p.ra for p in found]), stacked([p.dec for p in found])), [*used]
 
 
 def _agree(first: Positions, second: Positions) -> bool:
@@ -117,7 +139,7 @@ def _read_pair(
     """The positions, and the columns, units and frame in words."""
     if pair.ra == pair.dec:
         raise ColumnError(f"{pair.names[0]!r} cannot be both RA and Dec.", "Name two columns.")
-    frame, unit = stated_frame(part.table, pair), columns.unit
+    frame, unit = stated_frame(part.table, pair), columns.unit_in(part.table)
     named = columns.ra is not None and find_composite(part.table, columns.ra) is not None
     if columns.frame and (named or (columns.ra is None and frame != GALACTIC)):
         frame = columns.frame

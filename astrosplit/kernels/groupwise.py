@@ -42,6 +42,23 @@ def codes_per_group(codes: Array, groups: Array, count: int) -> Array:
     return seen[:count]
 
 
+def bits_per_group(bits: Array, groups: Array, count: int) -> Array:
+    """For each group, the bits that any of its rows has."""
+    united = np.zeros(count + 1, bits.dtype)
+    _unite(readonly(bits), readonly(groups, np.int32), united)
+    return united[:count]
+
+
+def rows_among(hashes: Array, wanted: Array) -> Array:
+    """The rows whose hash is one of those wanted. It is quickest if they are few."""
+    sieve, passed = np.zeros(2**16, np.bool_), np.empty(len(hashes), np.bool_)
+    sieve[wanted >> np.uint64(48)] = True
+    hashes = readonly(hashes)
+    in_parallel(lambda part: _sift(hashes[part], sieve, passed[part]), bands(len(hashes)))
+    rows = np.flatnonzero(passed)
+    return rows[np.isin(hashes[rows], wanted)]
+
+
 def histogram(codes: Array, size: int) -> Array:
     """How many rows have each code below `size`. Rows of code -1 are left out."""
     codes = readonly(codes)
@@ -57,17 +74,8 @@ def histogram(codes: Array, size: int) -> Array:
     return np.sum(in_parallel(count, parts), axis=0)
 
 
-def rows_by_side(
-    codes: Array, count: int, sides: Array, side_count: int, weights: Array | None = None
-) -> Array:
-    """The number of rows of each code on each side. The last line is for the code -1.
-
-    With `weights`, each entry stands for so many rows.
-    """
-    if weights is not None:
-        cells = codes.astype(np.int64) % (count + 1) * side_count + sides
-        summed = np.bincount(cells, weights, (count + 1) * side_count)
-        return summed.astype(np.int64).reshape(-1, side_count)
+def rows_by_side(codes: Array, count: int, sides: Array, side_count: int) -> Array:
+    """The number of rows of each code on each side. The last line is for the code -1."""
     counts = np.zeros((count + 1, side_count), np.int32)
     _count_pairs(readonly(codes, np.int32), readonly(sides), counts)
     return counts
@@ -140,6 +148,18 @@ def _first(groups: Array, first: Array) -> None:
 def _mark(codes: Array, groups: Array, seen: Array) -> None:
     for i in range(len(groups)):
         seen[groups[i]] |= 1 << min(codes[i], 7)
+
+
+@kernel
+def _unite(bits: Array, groups: Array, united: Array) -> None:
+    for i in range(len(groups)):
+        united[groups[i]] |= bits[i]
+
+
+@kernel
+def _sift(hashes: Array, sieve: Array, passed: Array) -> None:
+    for i in range(len(hashes)):
+        passed[i] = sieve[hashes[i] >> np.uint64(48)]
 
 
 @kernel

@@ -24,7 +24,7 @@ _ROTATIONS = np.array([[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10,
 _WORD_ORDER = np.array([(np.arange(16) * m + c) % 16 for m, c in [(1, 0), (5, 1), (3, 5), (7, 0)]])
 
 
-def md5_positions(text: Text, prefix: bytes = b"", out: Array | None = None) -> Array:
+def md5_hashes(text: Text, prefix: bytes = b"", out: Array | None = None) -> Array:
     """The last 8 bytes of `md5(prefix + string)` for each string, as little-endian integers."""
     positions = np.empty(len(text), np.uint64) if out is None else out
     words = np.empty((16, LANES), "<u4")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from astrosplit.io.arrow import to_arrow
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks
-from astrosplit.output.run import Run
 from astrosplit.rules.sides import CODES, NO_KEY, SIDES, sides_of
 
 ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
@@ -23,14 +22,15 @@ _FORMAT = {"astrosplit.format": "1"}
 _GROUP_ROWS = 2**20
 
 
-def write_assignments(run: Run, path: Path) -> None:
-    names, starts = run.files()
+def write_assignments(
+    path: Path, names: Sequence[str], starts: Array, partitions: Iterable[tuple[Array, Array, Any]]
+) -> None:
+    """`starts` has the first row of each file. A partition has outcomes, groups, and any folds."""
     files = _text(names)
 
     def batches() -> Iterator[Any]:
         first = 0
-        for outcomes, numbered, folds in run.row_values():
-            groups = numbered()
+        for outcomes, groups, folds in partitions:
             for block in blocks(len(outcomes), _GROUP_ROWS):
                 lengths = np.diff(starts.clip(first + block.start, first + block.stop))
                 rows = np.arange(first + block.start, first + block.stop)
@@ -60,9 +60,10 @@ def write_assignments(run: Run, path: Path) -> None:
     )
 
 
-def write_leaks(run: Run, path: Path) -> None:
+def write_leaks(
+    path: Path, names: Sequence[str], starts: Array, offending: Mapping[str, Array]
+) -> None:
     """One row for each offending test row and kind of leak."""
-    (names, starts), offending = run.files(), run.offending or {}
 
     def batches() -> Iterator[Any]:
         for kind, found in enumerate(offending.values()):

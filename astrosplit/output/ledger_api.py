@@ -19,8 +19,8 @@ from astrosplit.io.inputs import OWN_FOLDER, expand
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.folder import OutputFolder, refusing
 from astrosplit.output.ledger_file import append_entry, read_entries, read_history
+from astrosplit.output.previous import PAGE_NAME, REPORT_NAME
 from astrosplit.output.recipe_file import read_recipe
-from astrosplit.output.writing import PAGE_NAME, REPORT_NAME
 from astrosplit.report.history import LOSSES, History, derive
 from astrosplit.rules.sides import EXCLUDED, SIDES
 

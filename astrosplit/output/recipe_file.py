@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from astrosplit._core.errors import AstrosplitError, RequestError, listing, suggestion
-from astrosplit.calibration.inspection import Inspection
+from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import HASH_VERSION
-from astrosplit.output.run import Run
-from astrosplit.rules.recipe import RULES, Recipe, Rule, settings
-from astrosplit.rules.sources import Sources
+from astrosplit.rules.recipe import RULES, Recipe
+from astrosplit.rules.rule import settings
 
 RECIPE_FORMAT = 2
 RECIPE_NAME = "recipe.toml"
@@ -29,23 +28,13 @@ class StoredRecipe(NamedTuple):
     digest: str | None
 
 
-def recipe_text(run: Run) -> str:
-    recipe = run.recipe
-    rules = [{"kind": rule.kind, **settings(rule)} for rule in recipe.rules]
-    for rule, written in zip(recipe.rules, rules, strict=True):
-        if isinstance(rule, Sources) and rule.on_sky:  # keys depend on it: never left to a default
-            written["cell_order"] = rule.cell_order
-        if isinstance(rule, Sources) and rule.aliases:
-            written["aliases"] = list(map(str, rule.aliases))
-    result = {
-        "rows": run.rows,
-        "digest": run.digest,
-        "columns": run.notes.columns,
-    }
+def recipe_text(recipe: Recipe, result: dict[str, Any]) -> str:
+    """`result` has the `rows`, the `digest` and the `columns` that were read."""
+    rules = [{"kind": rule.kind, **rule.recorded()} for rule in recipe.rules]
     head = {
         "format": RECIPE_FORMAT,
         "hash": HASH_VERSION,
-        **settings(replace(recipe, rules=(), report=Inspection())),
+        **settings(replace(recipe, rules=(), report=ReportOptions())),
     }
     lineage = tuple(source for source in recipe.report.lineage if isinstance(source, str))
     report = settings(replace(recipe.report, lineage=lineage))
@@ -82,24 +71,25 @@ def read_recipe(path: Path, *, to_repeat: bool = False) -> StoredRecipe:
             raise RequestError("the report's settings need a [report] heading.")
         recipe = _build(Recipe, document)
         recipe = replace(
-            recipe, rules=tuple(map(_build_rule, rules)), report=_build(Inspection, report)
+            recipe, rules=tuple(map(_build_rule, rules)), report=_build(ReportOptions, report)
         )
     except AstrosplitError as error:
         remedies = error.remedies or ("Mend the recipe.",)
         raise RequestError(f"In the recipe {path}: {error.cause}", *remedies) from error
     if versions[0] == 1:
-        recipe = replace(recipe, rules=tuple(_from_format_1(r, to_repeat) for r in recipe.rules))
+        recipe = _from_format_1(recipe, to_repeat)
     return StoredRecipe(recipe, result.get("digest") if isinstance(result, dict) else None)
 
 
-def _from_format_1(rule: Rule, to_repeat: bool) -> Rule:
+def _from_format_1(recipe: Recipe, to_repeat: bool) -> Recipe:
     """It took any position as ICRS and followed no motion, and its keys depend on both.
 
     Under a memory, the links that motions add change no side, so they are followed.
     """
-    if not isinstance(rule, Sources):
-        return rule
-    return replace(rule, frame="icrs", motion=not (to_repeat and rule.radius))
+    if (old := recipe.sources) is None:
+        return recipe
+    new = replace(old, frame="icrs", motion=not (to_repeat and old.radius))
+    return replace(recipe, rules=tuple(new if rule is old else rule for rule in recipe.rules))
 
 
 def _build_rule(table: dict[str, Any]) -> Any:

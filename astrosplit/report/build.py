@@ -8,40 +8,55 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit._core.errors import counted, listing
-from astrosplit.auditing.examination import Examination
+from astrosplit.auditing.comparison import Comparison
+from astrosplit.auditing.coverage import Covered
 from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS, SAME_SOURCE, Leaks
-from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Dependency
-from astrosplit.auditing.totals import Totals
+from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, Dependency
 from astrosplit.columns.clock import show_date
 from astrosplit.columns.dataset import Notes
+from astrosplit.columns.partitions import Partitions
 from astrosplit.kernels.arrays import Array
 from astrosplit.report.model import GridCell, Report, RuleSummary, Side
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import CODES, NO_KEY, SIDES, TEST, rows_on_sides
-from astrosplit.rules.verdict import RuleCount, Verdict, cross
+from astrosplit.rules.sides import CODES, NO_KEY, SIDES, TEST, Grid, cross, meanings, rows_on_sides
 
 
-class Subject(NamedTuple):
-    """What is reported on."""
+class GroupCount(NamedTuple):
+    noun: str
+    groups: int
+    keys: int | None
 
-    files: list[str]
-    starts: Array
-    whole_files: bool
+
+class RuleCount(NamedTuple):
+    """One rule on its own."""
+
+    description: str
+    rows: Array  # that have each code
+    validates: bool
+    groups: GroupCount | None
+
+
+class Findings(NamedTuple):
     recipe: Recipe
     notes: Notes
-    digest: str
-    offending: Mapping[str, Array] | None  # the rows that an audit found; None for our own split
+    outcomes: Array  # the rows that have each code
+    rules: list[RuleCount]
+    grid: Grid
+    groups: GroupCount | None  # the sources, else the groups of the first rule that has any
+    groups_by_side: list[int] | None
+    leaks: Leaks
+    dependencies: list[Dependency]
+    covered: Covered
+    comparison: list[Comparison]
 
 
-def build_report(subject: Subject, totals: Totals, examined: Examination) -> Report:
-    notes, leaks, groups, outcomes = (
-        subject.notes,
-        totals.leaks,
-        totals.groups,
-        totals.outcomes.tolist(),
-    )
-    audit = subject.offending is not None
-    unchecked, warnings = [*notes.not_checked, *examined.not_checked], list(notes.warnings)
+def build_report(
+    rows: Partitions, totals: Findings, digest: str, offending: Mapping[str, Array] | None
+) -> Report:
+    """`offending` has the rows that an audit found, and is None for our own split."""
+    notes, leaks, groups, covered = totals.notes, totals.leaks, totals.groups, totals.covered
+    outcomes, audit = totals.outcomes.tolist(), offending is not None
+    unchecked, warnings = list(notes.not_checked), list(notes.warnings)
     if leaks.test_rows is None:
         how = "--id COLUMN or --radius 1arcsec" + ("" if audit else ", and --report-only")
         unchecked.insert(0, f"Whether test sources were trained on: add {how}.")
@@ -55,8 +70,8 @@ def build_report(subject: Subject, totals: Totals, examined: Examination) -> Rep
         warnings.append(
             f"The sources of {counted(leaks.validation_rows, 'validation row')} are in train."
         )
-    verdict, leaked = _verdict(leaks, examined.dependencies)
-    inputs = zip(subject.files, np.diff(subject.starts).tolist(), strict=True)
+    verdict, leaked = _verdict(leaks, totals.dependencies)
+    inputs = zip(rows.files, np.diff(rows.file_starts).tolist(), strict=True)
     dates = [
         f"{name} runs from {show_date(first)} to {show_date(last)} UTC."
         for name, (first, last) in notes.dates.items()
@@ -65,28 +80,29 @@ def build_report(subject: Subject, totals: Totals, examined: Examination) -> Rep
         verdict=verdict,
         leaked=leaked,
         audit=audit,
-        whole_files=subject.whole_files,
-        inputs=[{"name": name, "rows": rows} for name, rows in inputs],
+        whole_files=rows.whole_files,
+        inputs=[{"name": name, "rows": count} for name, count in inputs],
         rows=sum(outcomes),
         groups=groups.groups if groups else None,
         keys=groups.keys if groups else None,
         group_noun=groups.noun if groups else None,
         columns=notes.columns,
         rules=list(map(_summarise, totals.rules)),
-        sides=_sides(subject.recipe, totals),
+        sides=_sides(totals.recipe, totals),
         excluded={CODES[c]: outcomes[c] for c in range(NO_KEY, len(CODES)) if outcomes[c]},
         grid=_grid(totals),
-        classes=_classes(*examined.classes) if examined.classes else {},
+        classes=_classes(*covered.classes) if covered.classes else {},
         leaks=leaks,
-        dependencies=examined.dependencies,
-        coverage=examined.coverage,
-        neighbours=examined.neighbours,
+        dependencies=totals.dependencies,
+        coverage=covered.coverage,
+        neighbours=covered.neighbours,
+        comparison=totals.comparison,
         findings=list(dict.fromkeys([*dates, *notes.findings])),
         warnings=warnings,
         not_checked=list(dict.fromkeys(unchecked)),
-        digest=subject.digest,
-        offending=dict(subject.offending or {}),
-        sample=examined.sample,
+        digest=digest,
+        offending=dict(offending or {}),
+        sample=covered.sample,
     )
 
 
@@ -119,7 +135,7 @@ def _verdict(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]:
     return " ".join(words), False
 
 
-def _sides(recipe: Recipe, totals: Totals) -> dict[str, Side]:
+def _sides(recipe: Recipe, totals: Findings) -> dict[str, Side]:
     rows, sides = rows_on_sides(totals.outcomes), {}
     shares = recipe.shares.wanted if totals.rules and recipe.uses_shares else {}
     for side, name in enumerate(SIDES):
@@ -135,25 +151,24 @@ def _sides(recipe: Recipe, totals: Totals) -> dict[str, Side]:
 
 
 def _summarise(rule: RuleCount) -> RuleSummary:
-    meanings = Verdict("", rule.rows, rule.has_validation).meanings
-    rows = {CODES[meanings[code]]: int(rule.rows[code]) for code in np.flatnonzero(rule.rows)}
+    allowed = meanings(rule.validates)
+    rows = {CODES[allowed[code]]: int(rule.rows[code]) for code in np.flatnonzero(rule.rows)}
     noun, groups, keys = rule.groups[:3] if rule.groups else (None, None, None)
     return RuleSummary(rule.description, rows, noun, groups, keys)
 
 
-def _grid(totals: Totals) -> list[GridCell]:
+def _grid(totals: Findings) -> list[GridCell]:
     if len(totals.rules) < 2:
         return []
-    cells = sorted(totals.grid)
-    corners = [
-        Verdict("", np.array(codes, np.uint8), rule.has_validation)
-        for codes, rule in zip(zip(*cells, strict=True), totals.rules, strict=True)
-    ]
+    cells, validates = sorted(totals.grid), [rule.validates for rule in totals.rules]
+    outcomes = cross(list(np.array(cells, np.uint8).T), validates)
     return [
         GridCell(
-            [CODES[c.meanings[c.codes[i]]] for c in corners], CODES[outcome], totals.grid[cell]
+            [CODES[meanings(own)[code]] for own, code in zip(validates, cell, strict=True)],
+            CODES[outcome],
+            totals.grid[cell],
         )
-        for i, (cell, outcome) in enumerate(zip(cells, cross(corners), strict=True))
+        for cell, outcome in zip(cells, outcomes, strict=True)
     ]
 
 

@@ -6,10 +6,10 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from astrosplit.auditing.coverage import Coverage, Neighbours
-from astrosplit.auditing.examination import Sample
+from astrosplit.auditing.comparison import Comparison
+from astrosplit.auditing.coverage import Coverage, Neighbours, Sample
 from astrosplit.auditing.leaks import Leaks
-from astrosplit.auditing.statuses import Dependency
+from astrosplit.auditing.sharing import Dependency
 from astrosplit.kernels.arrays import Array
 
 REPORT_FORMAT = 1
@@ -65,6 +65,7 @@ class Report:
     dependencies: list[Dependency]
     coverage: list[Coverage]
     neighbours: Neighbours | None
+    comparison: list[Comparison]
     findings: list[str]
     warnings: list[str]
     not_checked: list[str]

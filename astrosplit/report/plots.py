@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from astrosplit._core.errors import printable
-from astrosplit.auditing.examination import Sample
+from astrosplit.auditing.coverage import Sample
 from astrosplit.columns.clock import MJD_OF_1970
 from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, VALIDATION
 
@@ -58,9 +58,9 @@ def sky_map(sample: Sample) -> str | None:
 
 def timeline(sample: Sample) -> str | None:
     """A row of bars for each side."""
-    if sample.order is None or not np.isfinite(sample.order[1]).any():
+    if not sample.orders or not np.isfinite(sample.orders[0][1]).any():
         return None
-    name, values, dated = sample.order
+    name, values, dated = sample.orders[0]
     known = np.isfinite(values) & (np.abs(values) < 1e300)
     values, sides = values[known], sample.sides[known]
     if dated:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from astrosplit._core.errors import counted, listing, printable
 from astrosplit.auditing.leaks import ALWAYS_TOLD
-from astrosplit.auditing.statuses import UNIVERSAL
+from astrosplit.auditing.sharing import UNIVERSAL
 from astrosplit.report.wording import coverage_sentences, price
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from astrosplit import __version__
 from astrosplit._core.errors import counted, listing
-from astrosplit.auditing.statuses import DERIVED, SHARED, UNIVERSAL, Remedy
+from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, Remedy
 from astrosplit.columns.angles import show_angle
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def price(remedy: Remedy) -> str:
     if remedy.rows is None:
-        return f"not possible. {remedy.refused}" if remedy.refused else "not priced in partitions"
+        return f"not possible. {remedy.refused}"
     rows = ", ".join(f"{count:,} {side}" for side, count in remedy.rows.items() if count)
     return f"leaves {rows}; status {remedy.status}"
 

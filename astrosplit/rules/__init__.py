@@ -1,1 +1,1 @@
-"""One file for each rule, and what rules have in common."""
+"""One file for each rule. `rule.py` has the protocol that they follow."""

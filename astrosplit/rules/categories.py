@@ -1,32 +1,25 @@
-"""The rules that hold out instruments, CCDs, sites or any other category."""
+"""The rule that holds out some instruments, CCDs, sites or other categories."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
-from astrosplit._core.arguments import as_values
-from astrosplit._core.errors import DataError, RequestError, counted, listing, suggestion
-from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.key_text import key_text
-from astrosplit.columns.keys import SEPARATOR, Keys, read_keys, typed_keys
-from astrosplit.columns.names import require_composite
-from astrosplit.io.sequences import to_column
+from astrosplit.columns.partitions import Partitions
 from astrosplit.io.table import Field, Table
-from astrosplit.kernels.groupwise import count_each, histogram
-from astrosplit.kernels.md5 import md5_positions
-from astrosplit.kernels.text import Text
-from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.sides import NO_KEY, TEST, TRAIN, VALIDATION
-from astrosplit.rules.verdict import Verdict
+from astrosplit.parallel.executor import Parts
+from astrosplit.parallel.tables import Tables
+from astrosplit.rules.rule import Flags, Linker, Rule
+from astrosplit.rules.together import Sharing, SharingLinker
+
+if TYPE_CHECKING:
+    from astrosplit.rules.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Categories:
-    """Hold out whole values of a column, chosen by their hash so as to fill the shares.
+class Categories(Rule):
+    """Hold out whole values of a column, drawn by their hash so as to fill the shares.
 
     Examples
     --------
@@ -35,117 +28,27 @@ class Categories:
     """
 
     column: str
-
     kind: ClassVar[str] = "categories"
+    always_balanced: ClassVar[bool] = True  # a hash of three values often leaves a side empty
 
     @property
     def description(self) -> str:
         return f"values of {self.column}"
 
-    def needs(self, table: Table) -> list[Field]:
-        return require_composite(table, self.column)
-
-    def group(self, data: Dataset, salt: str | None) -> Grouping:
-        return _grouping(read_keys(data, self.column, salt, "category"))
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """Hold out the named values of a column. Names match as ids do, in any letter case.
-
-    Examples
-    --------
-    >>> Holdout("instrument", test=["WFC3", "ACS"], validation="STIS").description
-    'instrument: test WFC3, ACS; validation STIS'
-    """
-
-    column: str
-    test: Any = None
-    validation: Any = None
-
-    kind: ClassVar[str] = "holdout"
-
-    def __post_init__(self) -> None:
-        for side in ("test", "validation"):
-            object.__setattr__(self, side, _as_names(getattr(self, side)))
-        if not self.test:
-            raise RequestError(
-                f"No value of {self.column!r} is named for the test.",
-                ("Name one", f"--hold-out {self.column}=VALUE"),
-            )
-        both = set(typed_keys(self.test).tolist()) & set(typed_keys(self.validation or ()).tolist())
-        if both:
-            raise RequestError(
-                f"{listing(sorted(both))} cannot be both test and validation.", "Name it once."
-            )
+    @property
+    def memory_name(self) -> str:
+        return self.description.lower()
 
     @property
-    def description(self) -> str:
-        validation = f"; validation {listing(self.validation)}" if self.validation else ""
-        return f"{self.column}: test {listing(self.test)}{validation}"
-
-    @property
-    def has_validation(self) -> bool:
-        return bool(self.validation)
+    def dependency(self) -> str:
+        return self.column
 
     def needs(self, table: Table) -> list[Field]:
-        return require_composite(table, self.column)
+        return []  # it is a dependency, which may be a keyword or a night
 
-    def decide(self, data: Dataset) -> Verdict:
-        keys = read_keys(data, self.column, None, "category")
-        codes = np.full(data.rows, TRAIN, np.uint8)
-        for side, names in ((TEST, self.test), (VALIDATION, self.validation or ())):
-            texts = self._key_texts(data, names)
-            own = np.isin(keys.positions, md5_positions(Text.of(texts))) & ~keys.missing
-            stray = np.isin(keys.positions, md5_positions(Text.of(f"{t}." for t in texts))) & ~own
-            if stray.any():
-                raise DataError(
-                    f"{self.column!r} also holds {keys.label(int(stray.argmax()))!r}, which would "
-                    "not be held out.",
-                    "Name it too, or mend its spelling.",
-                    rows=np.flatnonzero(stray),
-                )
-            codes[own] = side
-        names = self.test + (self.validation or ())
-        texts = self._key_texts(data, names)
-        for name, text, rows in zip(
-            names, texts, count_each(keys.positions, md5_positions(Text.of(texts))), strict=True
-        ):
-            if not ((text and rows) or data.continues):
-                data.lacks((self, name), _unknown(keys, name))
-        codes[keys.missing] = NO_KEY
-        return Verdict(self.description, codes, self.has_validation, _grouping(keys))
+    def flags(self, before: Sequence[Rule]) -> Flags:
+        return {"separate": self.column}
 
-    def _key_texts(self, data: Dataset, names: Sequence[str]) -> list[str]:
-        composite = len(self.needs(data.parts[0].table)) > 1
-        parts = (name.split("+") if composite else [name] for name in names)
-        return [chr(SEPARATOR).join(typed_keys(own).tolist()) for own in parts]
-
-
-def _grouping(keys: Keys) -> Grouping:
-    return Grouping(keys, f"{keys.name} value", lambda row: f"{keys.name} {keys.label(row)!r}")
-
-
-def _as_names(given: Any) -> tuple[str, ...] | None:
-    """Text as typed, and other values as their canonical text."""
-    names = []
-    for value in as_values(given):
-        if isinstance(value, tuple):
-            value = "+".join(_as_names(value) or ())
-        cell = None if isinstance(value, str) else to_column([value])
-        names.append(key_text(cell).text.item(0) if cell else str(value))
-    return tuple(names) or None
-
-
-def _unknown(keys: Keys, name: str) -> DataError:
-    codes, distinct = keys.numbered
-    rows, firsts = histogram(codes, len(distinct)), keys.first_rows
-    commonest = np.argsort(-rows, kind="stable")[:1000]
-    labels = [keys.label(firsts[i]) for i in commonest]
-    held = (
-        f"{label} ({counted(rows[i], 'row')})" for label, i in zip(labels, commonest, strict=True)
-    )
-    return DataError(
-        f"No row has {keys.name} {name!r}.{suggestion(name, labels)}",
-        f"Name one of its {len(distinct):,} values: {listing(held, 30)}",
-    )
+    def linker(self, rows: Partitions, recipe: Recipe, remembered: Parts[Tables] | None) -> Linker:
+        sharing = Sharing.of(rows, [self.column], recipe.report_options)
+        return SharingLinker(sharing, self.column, noun=f"{self.column} value", salt=recipe.salt)

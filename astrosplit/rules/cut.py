@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
-import datetime
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from astrosplit._core.errors import RequestError
-from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
-from astrosplit.columns.angles import amount_text, split_amount
+from astrosplit._core.errors import DataError, RequestError
+from astrosplit.calibration.report_options import TIME_SETTINGS, ReportOptions
+from astrosplit.columns.angles import split_amount
+from astrosplit.columns.clock import Clock
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
 from astrosplit.columns.observations import END, START
+from astrosplit.columns.partitions import Partitions
 from astrosplit.columns.time_names import parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, note_times, read_times
-from astrosplit.io.table import Field, Table, is_instance
-from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, Shares
-from astrosplit.rules.timeline import Timeline
-from astrosplit.rules.verdict import Verdict
+from astrosplit.io.table import Field, Table
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import extremes
+from astrosplit.parallel.executor import Parts
+from astrosplit.parallel.reductions import value_runs
+from astrosplit.rules.rule import Flags, FoldCodes, Rule, RuleOutcome, settings
+from astrosplit.rules.sides import GAP, TEST, TRAIN, VALIDATION
+from astrosplit.rules.timeline import (
+    PAUSE_DAYS,
+    Timeline,
+    as_text,
+    check_clocks,
+    choose_edges,
+    pause_reach,
+)
 
-# The edges that have these shares before them, of all rows or of those before another edge.
-EdgesNear = Callable[[Sequence[float], str | None], list[str]]
+if TYPE_CHECKING:
+    from astrosplit.rules.recipe import Recipe
 
 _REGIME = re.compile(r"(.+?)\s*(>=|<=|≥|≤)\s*(.+)")
 
 
 @dataclass(frozen=True)
-class Cut:
+class Cut(Rule):
     """Hold out the rows from some value of a column on. Values are compared, never row numbers.
 
     Parameters
@@ -71,6 +83,7 @@ class Cut:
     time_scale: str | None = None
 
     kind: ClassVar[str] = "cut"
+    hashed: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name in ("test_from", "validation_from", "gap"):
@@ -108,8 +121,21 @@ class Cut:
         return ", ".join(words)
 
     @property
-    def has_validation(self) -> bool:
+    def names_validation(self) -> bool:
         return self.validation_from is not None
+
+    @property
+    def uses_shares(self) -> bool:
+        return self.future
+
+    @property
+    def time_column(self) -> tuple[str | None, TimeOptions]:
+        return self.column, TimeOptions(self.time_format, self.time_scale, self.longitude)
+
+    @property
+    def final_test(self) -> Self | None:
+        named = self.future or self.test_from is not None
+        return replace(self, validation_from=None) if named else None
 
     @property
     def edges(self) -> dict[int, str]:
@@ -127,57 +153,114 @@ class Cut:
         ]
 
     def timeline(self, data: Dataset) -> Timeline:
-        options = TimeOptions(self.time_format, self.time_scale, self.longitude)
+        data.load(self.needs)
+        options = self.time_column[1]
         read = [[read_times(data, p, f, options) for f in self.needs(p.table)] for p in data]
         starts = [times[0] for times in read]
         note_times(data, starts)
         return Timeline(starts, [times[1] for times in read if times[1:]], self.descending)
 
-    def resolved(self, edges_near: EdgesNear, shares: Shares) -> Cut:
-        """The same with the dates that `future` stands for, so that they never move."""
-        if self.test_from is not None:
-            if not (self.future and shares.validation and self.validation_from is None):
-                return self
-            level = float(1 - shares.validation / (1 - shares.test))
-            (edge,) = edges_near([level], self.test_from)
-            return replace(self, validation_from=edge)
-        if not self.future:
+    def flags(self, before: Sequence[Rule]) -> Flags:
+        own = settings(self)
+        # --time can name one column only.
+        other = any(rule.time_column and rule.time_column[0] != self.column for rule in before)
+        if self.descending or (other and self.column):
+            sign = "<=" if own.pop("descending", False) else ">="
+            own["regime"] = f"{own.pop('column')}{sign}{own.pop('test_from')}"
+        own["time"] = own.pop("column", None)
+        return own
+
+    def resolved(self, rows: Partitions, recipe: Recipe, continues: bool) -> Self:
+        """With the dates that `future` stands for."""
+        cut, (test, validation) = self, (recipe.shares.test, recipe.shares.validation)
+        finds_validation = self.future and validation and self.validation_from is None
+        if self.test_from is None and not self.future:
             raise RequestError(
                 "Nothing says where the test starts.",
                 ("Give a date or a value", "--test-from 2023-09-13"),
                 ("or take the latest share of the rows", "--future"),
             )
-        if shares.validation and self.validation_from is None:
-            levels = [1 - shares.test - shares.validation, 1 - shares.test]
-            validation_from, test_from = edges_near(list(map(float, levels)), None)
-            return replace(self, test_from=test_from, validation_from=validation_from)
-        return replace(self, test_from=edges_near([float(1 - shares.test)], None)[0])
+        if self.test_from is None:
+            levels = [1 - test - validation, 1 - test] if finds_validation else [1 - test]
+            *earlier, last = self.edges_near(rows, list(map(float, levels)))
+            cut = replace(self, test_from=last, validation_from=(*earlier, self.validation_from)[0])
+        elif finds_validation:
+            among = rows.data.then(lambda data: self.timeline(data).before(self.test_from))
+            (edge,) = self.edges_near(rows, [float(1 - validation / (1 - test))], among)
+            cut = replace(self, validation_from=edge)
+        found = list(rows.map("Reading times", cut._describe))
+        check_clocks({clock for _, spans in found for clock in spans}, cut.edges, cut.gap)
+        rows.notes.findings += next((words for words, _ in found if words), [])
+        return cut
 
-    def decide(self, data: Dataset, timeline: Timeline, checked: bool = True) -> Verdict:
-        edges = self.edges
-        codes = timeline.sides(edges, self.gap)
-        for side in (TEST, TRAIN, *edges) if checked else ():
-            if not (codes == np.uint8(side)).any():
-                raise timeline.empty_side(side, edges, self.gap)
-        data.notes.findings += timeline.describe(edges)
-        return Verdict(self.description, codes, self.has_validation)
+    def edges_near(
+        self, rows: Partitions, levels: Sequence[float], among: Parts[Array] | None = None
+    ) -> list[str]:
+        """Edges that have about these ascending shares of the rows before them."""
+        orders = list(rows.map("Reading times", lambda data: self.timeline(data).order))
+        dated = any(own.dated for own in orders)
+        order = orders[0]._replace(dated=dated, by_night=dated and all(o.by_night for o in orders))
+
+        def ordered(data: Dataset, mask: Array | None) -> Array:
+            timeline = self.timeline(data)
+            for times in timeline.filled if dated else ():
+                times.require_origin("Comparing inputs")
+            values = timeline.ordered(order.by_night)
+            return values if mask is None else values[mask]
+
+        values = rows.executor.map("Reading times", ordered, rows.data, among)
+        rising = [1 - level for level in reversed(levels)] if self.descending else levels
+        widest = 0.9 * PAUSE_DAYS if dated else None  # so that no run hides a pause
+        runs = value_runs(rows.executor, values, rising, pause_reach(levels), widest)
+        return choose_edges(runs, levels, order, self.descending)
+
+    def decide(self, data: Dataset) -> Array:
+        return self.timeline(data).sides(self.edges, self.gap)
+
+    def check(self, rows: Partitions, recipe: Recipe, outcome: RuleOutcome) -> None:
+        for side in (side for side in (TEST, TRAIN, *self.edges) if not outcome.rows[side]):
+            raise self._empty_side(rows, side)
+
+    def windows(self, rows: Partitions, k: int, window: str | None, among: Array) -> FoldCodes:
+        """Of k + 1 stretches with about equal rows, fold `i` tests stretch `i + 1`."""
+        edges = self.edges_near(rows, [i / (k + 1) for i in range(1, k + 1)], Parts.of([among]))
+        timeline = self.timeline(rows.data[0])
+        check_clocks((times.clock for times in timeline.filled), {TEST: edges[0]}, self.gap)
+
+        def codes_in(fold: int) -> Array:
+            codes = timeline.sides({TEST: edges[fold]}, self.gap)
+            if fold + 1 < k:
+                codes[~timeline.before(edges[fold + 1])] = GAP
+            if window is not None:
+                codes[timeline.before(edges[fold], self.gap, window)] = GAP
+            return codes
+
+        return codes_in
+
+    def _describe(self, data: Dataset) -> tuple[list[str], dict[Clock, Array]]:
+        """The edges in words, and the extremes of the values under each clock."""
+        timeline, spans = self.timeline(data), dict[Clock, Array]()
+        for times in timeline.filled:
+            spans[times.clock] = np.append(spans.get(times.clock, []), times.span)
+        return timeline.describe(self.edges), spans
+
+    def _empty_side(self, rows: Partitions, side: int) -> DataError:
+        found = [spans for _, spans in rows.map("Reading times", self._describe)]
+        spans = {
+            clock: extremes(np.concatenate([own.get(clock, []) for own in found]))
+            for clock in set().union(*found)
+        }
+        errors = rows.map(
+            "Reading times",
+            lambda d: self.timeline(d).empty_side(side, self.edges, self.gap, spans),
+        )
+        name = rows.map("Reading times", lambda data: self.timeline(data).order.name)[0]
+        blank = DataError(
+            f"{name!r} holds no values.", "Name a column that does, or check --missing."
+        )
+        return next((error for error in errors if error is not None), blank)
 
 
-def time_cut(inspection: Inspection) -> Cut:
+def time_cut(options: ReportOptions) -> Cut:
     """A cut, as yet nowhere, on the time that the report reads."""
-    return Cut(inspection.time, **{name: getattr(inspection, name) for name in TIME_SETTINGS})
-
-
-def as_text(value: Any) -> str | None:
-    """A number, Quantity, date or Time as text that reads back exactly."""
-    if value is None:
-        return None
-    if is_instance(value, "astropy.time", "Time"):
-        return f"MJD {float(value.mjd)!r} {value.scale}"
-    if isinstance(value, datetime.timedelta):
-        return f"{value.total_seconds()!r}s"
-    if isinstance(value, np.timedelta64):
-        return f"{float(value / np.timedelta64(1, 's'))!r}s"
-    if is_instance(value, "astropy.time", "TimeDelta"):
-        return f"{float(value.jd)!r}d"
-    return value.isoformat() if isinstance(value, datetime.date) else amount_text(value)
+    return Cut(options.time, **{name: getattr(options, name) for name in TIME_SETTINGS})

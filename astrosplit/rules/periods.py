@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,23 +15,37 @@ from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.keys import salt_prefix
 from astrosplit.columns.names import find_field, require_field
 from astrosplit.columns.observations import END, START
+from astrosplit.columns.partitions import Partitions
+from astrosplit.columns.positions import Positions
 from astrosplit.columns.time_names import night_field, parse_longitude, time_field
 from astrosplit.columns.times import TimeOptions, Times, note_times, read_nights, read_times
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.groupwise import look_up
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.md5 import md5_hashes
+from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.kernels.sorting import factorize_range, factorize_whole_floats
 from astrosplit.kernels.text import Text, join
-from astrosplit.rules.grouping import Grouping
+from astrosplit.parallel.executor import Parts
+from astrosplit.parallel.tables import Tables
+from astrosplit.rules.rule import Flags, Grouping, Linker, Rule, settings
+from astrosplit.rules.sides import GAP
+from astrosplit.rules.source_linker import places_of
+from astrosplit.rules.timeline import as_text
+
+if TYPE_CHECKING:
+    from astrosplit.rules.recipe import Recipe
 
 _CALENDAR = {"night": "D", "week": "D", "month": "M", "year": "Y"}
 _A_MONDAY = 5  # MJD
+_MINUTES = 1440
+_LEAST_PAUSE = 1 / 6  # of a day
+_MJD_OF_2000, _DEGREES_A_DAY = 51_544, 2**-10  # so that 250 years reach from equator to pole
 
 
 @dataclass(frozen=True)
-class Periods:
+class Periods(Rule):
     """Hold out whole periods, chosen by their hash.
 
     Parameters
@@ -39,8 +54,11 @@ class Periods:
         `"night"`, `"week"`, `"month"`, `"year"`, or a duration such as `"30d"`.
     time
         The time column, where UCDs and usual names do not settle it.
+    gap
+        Exclude the rows within this duration of a row of a more held-out side.
     longitude
-        The observatory's, in degrees east. With it, periods start at local noon.
+        The observatory's, in degrees east. With it, periods start at local noon. Without it, they
+        start at midnight UTC, or in the daily pause if the nights run through that midnight.
     time_format, time_scale
         What the column holds, where the table does not say.
 
@@ -53,6 +71,7 @@ class Periods:
     length: Any
     time: str | None = None
     _: KW_ONLY
+    gap: Any = None
     longitude: Any = None
     time_format: str | None = None
     time_scale: str | None = None
@@ -63,6 +82,9 @@ class Periods:
         length = amount_text(self.length).lower()
         length = {"day": "1d", "days": "1d"}.get(length, length)
         object.__setattr__(self, "length", length[:-1] if length[:-1] in _CALENDAR else length)
+        if self.gap is not None:
+            object.__setattr__(self, "gap", as_text(self.gap))
+            parse_duration(self.gap, "gap")
         if self.longitude is not None:
             object.__setattr__(self, "longitude", parse_longitude(self.longitude))
         if self.length not in _CALENDAR and length[:1].isalpha():
@@ -76,7 +98,19 @@ class Periods:
 
     @property
     def description(self) -> str:
-        return f"{self.noun}s" + (f" of {self.time}" if self.time else "")
+        return (
+            f"{self.noun}s"
+            + f" of {self.time}" * bool(self.time)
+            + f", with a gap of {self.gap}" * bool(self.gap)
+        )
+
+    @property
+    def memory_name(self) -> str:
+        return f"periods of {self.key_prefix}"
+
+    @property
+    def time_column(self) -> tuple[str | None, TimeOptions]:
+        return self.time, TimeOptions(self.time_format, self.time_scale, self.longitude)
 
     @property
     def key_prefix(self) -> str:
@@ -95,7 +129,67 @@ class Periods:
         time, night = time_field(table, self.time), night_field(table)
         return [time, night] if night and self.longitude is None and self._days >= 1 else [time]
 
-    def group(self, data: Dataset, salt: str | None) -> Grouping:
+    def flags(self, before: Sequence[Rule]) -> Flags:
+        own = settings(self)
+        own["period"] = own.pop("length")
+        return own
+
+    def resolved(self, rows: Partitions, recipe: Recipe, continues: bool) -> Self:
+        """With a longitude whose noon lies in the daily pause, if midnight UTC does not."""
+        if continues or self.longitude is not None or self.length == "night" or self._days % 1:
+            return self
+        minutes = np.flatnonzero(
+            rows.map("Reading times", self._minutes_of_day, rows.count // 100_000 + 1).total()
+        )
+        pauses = np.diff(minutes, append=minutes[:1] + _MINUTES) / _MINUTES
+        if len(pauses) < 2 or pauses.argmax() == len(pauses) - 1 or pauses.max() < _LEAST_PAUSE:
+            return self
+        if len(pauses) * (1 - pauses.max()) ** (len(pauses) - 1) > 0.01:  # it could be chance
+            return self
+        noon = minutes[pauses.argmax()] / _MINUTES + pauses.max() / 2
+        rows.notes.findings.append(
+            f"Nights run through midnight UTC, so periods start in the daily pause, "
+            f"at about {round(noon * 24) % 24} h UTC."
+        )
+        return replace(self, longitude=round((0.5 - noon) * 360))
+
+    def linker(self, rows: Partitions, recipe: Recipe, remembered: Parts[Tables] | None) -> Linker:
+        margin = parse_duration(self.gap, "gap") * _DEGREES_A_DAY if self.gap else 0
+        decs = np.zeros(0)
+        linker = _PeriodLinker(
+            self,
+            noun=self.noun,
+            salt=recipe.salt,
+            has_one_name=remembered is None,
+            margin_deg=margin and float(np.clip(margin, MIN_RADIUS_DEG, MAX_RADIUS_DEG)),
+            margin_reason=GAP,
+        )
+        if margin and len(rows) > 1:
+            decs = np.concatenate(
+                [
+                    *rows.map(
+                        "Reading times",
+                        lambda d: linker.positions(d).dec[:: d.rows // 1000 + 1].copy(),
+                    )
+                ]
+            )
+        return replace(linker, some_decs=decs[~np.isnan(decs)])
+
+    def _minutes_of_day(self, data: Dataset, stride: int) -> Array:
+        """How many rows fall in each minute of the UTC day, of those whose site is unknown."""
+        counts = np.zeros(_MINUTES, np.int64)
+        for times in (self._read(data, part) for part in data):
+            if times.longitude is None and not times.whole_dates:
+                first = data.first_row + times.part.rows.start
+                mjd = replace(times, values=times.values[-first % stride :: stride]).mjd("A period")
+                counts += np.bincount(
+                    (mjd[~np.isnan(mjd)] % 1 * _MINUTES).astype(int), minlength=_MINUTES
+                )[:_MINUTES]
+        return counts
+
+    def periods_of(self, data: Dataset) -> tuple[Array, Text]:
+        """Each row's period, and the name of each."""
+        data.load(self.needs)
         times = [self._read(data, part) for part in data]
         note_times(data, times)
         index = stacked([own.count_periods(self._days) for own in times])
@@ -119,16 +213,8 @@ class Periods:
                     "--per-row splits the rows inside."
                 )
             labels, kept = factorize_range(np.where(labels == last, labels, -1), len(names))
-            names, distinct = names[kept], distinct if self.length in _CALENDAR else distinct[kept]
-
-        def describe(row: int) -> str:
-            if self.length in _CALENDAR:
-                return f"the {self.length} of {names.item(labels[row])}"
-            return f"the {self.noun} from {show_date(distinct[labels[row]] * self._days)}"
-
-        texts = join(Text.of([self.key_prefix])[np.zeros(len(names), np.intp)], names, ord(":"))
-        positions = md5_positions(texts, salt_prefix(salt))
-        return Grouping((labels, positions), self.noun, describe, texts)
+            names = names[kept]
+        return labels, names
 
     def _ends_of_files(self, data: Dataset, times: Times, index: Array) -> Array | None:
         """Where rows are whole files, the count of periods at the end of each."""
@@ -149,8 +235,7 @@ class Periods:
             stated = read_nights(data, part, night)
             if stated is not None:
                 return stated
-        options = TimeOptions(self.time_format, self.time_scale, self.longitude)
-        times = read_times(data, part, time, options)
+        times = read_times(data, part, time, self.time_column[1])
         times.require_origin("A period")
         if (
             self.length == "night"
@@ -164,3 +249,33 @@ class Periods:
                 ("or name a column of nights", "--separate COLUMN"),
             )
         return times
+
+
+@dataclass(frozen=True)
+class _PeriodLinker(Linker):
+    rule: Periods
+
+    def group(self, data: Dataset) -> Grouping:
+        labels, names = self.rule.periods_of(data)
+        prefix = Text.of([self.rule.key_prefix])[np.zeros(len(names), np.intp)]
+        keys, groups = join(prefix, names, ord(":")), np.arange(len(names), dtype=np.int32)
+
+        return Grouping(
+            (labels, md5_hashes(keys, salt_prefix(self.salt))),
+            lambda: {"names period": {"group": groups, "hash": md5_hashes(keys), "text": keys}},
+            lambda: {"places": places_of(self.positions(data), labels)} if self.margin_deg else {},
+        )
+
+    def describe(self, data: Dataset, row: int) -> str:
+        labels, names = self.rule.periods_of(data)
+        name = names.item(labels[row])
+        if self.rule.length in _CALENDAR:
+            return f"the {self.noun} of {name}"
+        return f"the {self.noun} from {show_date(int(name) * self.rule._days)}"
+
+    def positions(self, data: Dataset) -> Positions:
+        """Time, laid along a meridian: a gap is then a buffer, with its memory and its folds."""
+        name, options = self.rule.time_column
+        times = (read_times(data, part, time_field(part.table, name), options) for part in data)
+        dec = (stacked([own.mjd("A gap") for own in times]) - _MJD_OF_2000) * _DEGREES_A_DAY
+        return Positions(dec * 0, dec.clip(-90, 90))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -11,32 +11,34 @@ from typing import Any
 from astrosplit._core.arguments import as_tuple, as_values
 from astrosplit._core.errors import Remedy, RequestError
 from astrosplit.calibration.dependencies import dependency_fields, report_fields
-from astrosplit.calibration.inspection import TIME_SETTINGS, Inspection
+from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.classes import MOST_CLASSES
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
-from astrosplit.columns.times import TimeOptions
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS
-from astrosplit.rules.categories import Categories, Holdout
+from astrosplit.rules.categories import Categories
 from astrosplit.rules.cut import Cut
+from astrosplit.rules.holdout import Holdout
 from astrosplit.rules.periods import Periods
+from astrosplit.rules.rule import Rule, settings
 from astrosplit.rules.sides import Shares, parse_share, show_share
 from astrosplit.rules.sources import Sources, parse_radius
+from astrosplit.rules.together import Together
 
-Rule = Sources | Periods | Categories | Holdout | Cut
-RULES = {rule.kind: rule for rule in (Sources, Periods, Categories, Holdout, Cut)}
-
+RULES: dict[str, type[Rule]] = {
+    own.kind: own for own in (Sources, Periods, Categories, Holdout, Cut)
+}
 DEFAULT_TEST = "0.2"
 MOST_RULES = 6
 MOST_FOLDS = 1_000
-_NOTHING_ASKED = Inspection()
+_NOTHING_ASKED = ReportOptions()
 # These say how to read today's files, or add to the output, so they never contradict a recipe.
 _ADJUSTABLE = {"ra", "dec", "angle_unit", "trust_id", "time_format", "time_scale", "hdu", "folds"}
 # Nor do these, since under a memory further links change no side.
-_ADJUSTABLE |= {"frame", "aliases", "epoch", "motion"}
+_ADJUSTABLE |= {"frame", "aliases", "epoch", "motion", "partial_id"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Recipe:
     together: Any = ()
     hdu: Any = None
     per_file: bool | None = None
-    report: Inspection = _NOTHING_ASKED
+    report: ReportOptions = _NOTHING_ASKED
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -86,15 +88,23 @@ class Recipe:
         return next((rule for rule in self.rules if isinstance(rule, Sources)), None)
 
     @property
+    def cuts(self) -> list[Cut]:
+        return [rule for rule in self.rules if isinstance(rule, Cut)]
+
+    @property
+    def applied(self) -> list[Rule]:
+        """The rules, with one for `together` unless the sources take that in."""
+        alone = self.together and not (self.sources and not self.sources.report_only)
+        return [*self.rules, *[Together(self.together)] * bool(alone)]
+
+    @property
     def deciding(self) -> list[Rule]:
-        return [rule for rule in self.rules if not getattr(rule, "report_only", False)]
+        return [rule for rule in self.applied if not rule.report_only]
 
     @property
     def uses_shares(self) -> bool:
         """False if names and dates alone decide the sides."""
-        return bool(self.together) or any(
-            not isinstance(r, Cut | Holdout) or getattr(r, "future", 0) for r in self.deciding
-        )
+        return any(rule.uses_shares for rule in self.deciding)
 
     @property
     def shares(self) -> Shares:
@@ -107,28 +117,36 @@ class Recipe:
 
     @property
     def acted_on(self) -> list[str]:
-        """The dependencies that are separated, purged or kept together."""
-        separated = [rule.column for rule in self.rules if isinstance(rule, Categories)]
-        return [*separated, *self.purge, *self.together]
+        """The dependencies that are held out, purged or kept together."""
+        return [
+            *filter(None, (rule.dependency for rule in self.rules)),
+            *self.purge,
+            *self.together,
+        ]
 
     @property
-    def inspection(self) -> Inspection:
+    def report_options(self) -> ReportOptions:
         """What the report looks at. It reads times as the first rule on time does."""
         report = self.report
         for rule in self.rules:
-            if isinstance(rule, Periods) or (isinstance(rule, Cut) and rule.longitude is not None):
-                time = rule.time if isinstance(rule, Periods) else rule.column
-                own = Inspection(time=time, **{name: getattr(rule, name) for name in TIME_SETTINGS})
+            if rule.time_column and (rule.hashed or rule.time_column[1].longitude is not None):
+                time, read = rule.time_column
+                own = ReportOptions(
+                    time=time,
+                    longitude=read.longitude,
+                    time_format=read.format,
+                    time_scale=read.scale,
+                )
                 return replace(own, **settings(report))
         return report
 
-    def balances(self, rule: Rule | None) -> bool:
-        return bool(self.balance or self.stratify or isinstance(rule, Categories))
+    def balances(self, rule: Rule) -> bool:
+        return bool(self.balance or self.stratify or rule.always_balanced)
 
     def needs(self, table: Table, also: str | None = None) -> list[Field]:
-        needed = [f for r in self.rules if not isinstance(r, Categories) for f in r.needs(table)]
+        needed = [f for r in self.rules for f in r.needs(table)]
         for name in self.acted_on:
-            needed += dependency_fields(table, name, self.inspection)
+            needed += dependency_fields(table, name, self.report_options)
         if self.buffer_deg and self.sources:
             if not (positions := self.sources.position_columns.fields(table)):
                 raise no_position(table)
@@ -143,14 +161,14 @@ class Recipe:
         also: str | None = None,
         *,
         eager: bool = False,
-        most_rows: int = MAX_ROWS,
+        most_rows: int | None = MAX_ROWS,
     ) -> Dataset:
         """The columns that the rules need, and `also`. `eager` adds those of the report."""
 
         needs = partial(self.needs, also=also)
 
         def extras(table: Table) -> list[Field]:
-            return report_fields(table, self.inspection) if eager else []
+            return report_fields(table, self.report_options) if eager else []
 
         data = Dataset(
             items,
@@ -160,29 +178,25 @@ class Recipe:
             self.per_file,
             extras,
             most_rows,
-            self.inspection.header_options,
+            self.report_options.header_options,
         )
-        timed: list[Inspection | Periods | Cut] = [
-            self.inspection,
-            *(rule for rule in self.rules if isinstance(rule, Periods | Cut)),
-        ]
-        data.time_columns = [
-            (
-                own.column if isinstance(own, Cut) else own.time,
-                TimeOptions(own.time_format, own.time_scale, own.longitude),
-            )
-            for own in timed
-        ]
+        return self.reading(data)
+
+    def reading(self, data: Dataset) -> Dataset:
+        """Rows that are open already, with this recipe's missing values and times."""
+        data = data.aside() if data.missing == (self.missing or ()) else data.detached()
+        data.missing = self.missing or ()
+        timed = [rule.time_column for rule in self.rules if rule.time_column]
+        data.time_columns = [(self.report_options.time, self.report_options.time_options), *timed]
         return data
 
     def completed(self) -> Recipe:
         """With the default shares, after checking that the parts make sense together."""
         self._check()
         test = DEFAULT_TEST if self.test is None else self.test
-        named = any(getattr(rule, "has_validation", False) for rule in self.rules)
+        named = any(rule.names_validation for rule in self.rules)
         # With a named validation side, a source must still be on one side only.
-        hashed = any(isinstance(rule, Sources | Periods | Categories) for rule in self.deciding)
-        default = test if named and (hashed or self.together) else "0"
+        default = test if named and any(rule.hashed for rule in self.deciding) else "0"
         recipe = replace(self, test=test, validation=self.validation or default)
         if recipe.shares.test == 0 and recipe.shares.validation == 0:
             raise RequestError("No share is held out.", ("Give the test one", "--test 0.2"))
@@ -211,12 +225,45 @@ class Recipe:
         report = replace(recorded.report, **settings(self.report))
         return replace(recorded, **_adjustable(own), rules=tuple(rules), report=report)
 
+    def with_validation(self, share: Any) -> Recipe:
+        """A cut that found its own validation side must find it again."""
+        rules = [
+            replace(r, validation_from=None) if isinstance(r, Cut) and r.future else r
+            for r in self.rules
+        ]
+        return replace(self, rules=tuple(rules), validation=share)
+
+    def without_tables(self) -> Recipe:
+        """Without a lineage, which may be large, for workers that do not need it."""
+        return replace(self, report=replace(self.report, lineage=()))
+
+    def essentials(self) -> list[dict[str, str]]:
+        """The settings that no later release may contradict."""
+        return [
+            {
+                name: _show(_meaning(name, value))
+                for name, value in settings(own).items()
+                if name not in _ADJUSTABLE
+            }
+            for own in (replace(self, rules=(), report=_NOTHING_ASKED), *self.rules)
+        ]
+
+    def flags(self) -> list[tuple[str, Any]]:
+        """Those of the command that carries it out."""
+        own = settings(replace(self, rules=(), report=_NOTHING_ASKED, per_file=None))
+        if "bins" in own and not isinstance(self.bins, int):
+            own["bins"] = ",".join(map(repr, self.bins)) + ","
+        if self.per_file is not None:
+            own["per_file" if self.per_file else "per_row"] = True
+        of_rules = (rule.flags(self.rules[:i]) for i, rule in enumerate(self.rules))
+        return [pair for one in (*of_rules, own, settings(self.report)) for pair in one.items()]
+
     def _check(self) -> None:
-        hashed = [r for r in self.deciding if isinstance(r, Sources | Periods | Categories)]
+        hashed = any(rule.hashed for rule in self.deciding)
         if self.sources:
             self.sources.check_links()
         digits = self.sources is not None and self.sources.by_digits
-        if not (self.deciding or self.together):
+        if not self.deciding:
             raise RequestError(
                 "No rule says what the test should stand for.",
                 ("New sources, by id", "--id COLUMN"),
@@ -237,7 +284,7 @@ class Recipe:
                 "Join columns into composites, such as camera+ccd.",
             ),
             (
-                (self.balance or self.stratify) and not (hashed or self.together),
+                (self.balance or self.stratify) and not hashed,
                 "A cut or a holdout leaves no choice of groups to balance or stratify.",
                 "Add --id, --radius, --period or --instrument, or leave that option out.",
             ),
@@ -267,12 +314,6 @@ def check_fold_count(count: Any) -> int:
             f"{count!r} is not a number of folds from 2 to {MOST_FOLDS:,}.", "Try 5."
         )
     return int(count)
-
-
-def settings(given: Rule | Recipe | Inspection) -> dict[str, Any]:
-    """The fields that are not at their defaults."""
-    values = {field.name: (getattr(given, field.name), field.default) for field in fields(given)}
-    return {k: v for k, (v, default) in values.items() if default is MISSING or v != default}
 
 
 def _adjustable(given: Rule | Recipe) -> dict[str, Any]:

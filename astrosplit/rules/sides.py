@@ -1,8 +1,9 @@
-"""The codes that rules give to rows, and the shares of the sides."""
+"""The codes that rules give to rows, how those are crossed, and the shares of the sides."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from astrosplit._core.errors import RequestError
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.threads import blocks, in_parallel
 
 # DEVELOPMENT is a rule's "train or validation". The later codes are reasons to be excluded.
@@ -28,13 +30,15 @@ CODES = (
     "purged",
     "unassigned",
     "conflict",
+    "twin",
 )
 TRAIN, VALIDATION, TEST, DEVELOPMENT = range(4)
-NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER, PURGED, UNASSIGNED, CONFLICT = range(4, len(CODES))
+NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER, PURGED, UNASSIGNED, CONFLICT, TWIN = range(4, len(CODES))
 NEW = 255  # of a group: no earlier release gave it a side
 
 SIDES = ("train", "validation", "test", "excluded")
 EXCLUDED = 3
+Grid = dict[tuple[int, ...], int]  # the rows that have each combination of the rules' codes
 
 
 def sides_of(outcomes: Array) -> Array:
@@ -45,6 +49,33 @@ def sides_of(outcomes: Array) -> Array:
 def rows_on_sides(outcomes: Array) -> list[int]:
     """The rows of each of SIDES, from those of each code."""
     return [*outcomes[:EXCLUDED].tolist(), int(outcomes[EXCLUDED:].sum())]
+
+
+def meanings(validates: bool) -> Array:
+    """What each code of a rule allows. With no validation part, TRAIN allows validation too."""
+    allowed = np.arange(len(CODES), dtype=np.uint8)
+    allowed[TRAIN] = TRAIN if validates else DEVELOPMENT
+    return allowed
+
+
+def cross(codes: Sequence[Array], validates: Sequence[bool]) -> Array:
+    """From each rule's codes, the side that all allow, or the reason that a row has none."""
+    crossed, allowed = codes[0], meanings(validates[0])
+    for i in range(1, len(codes)):
+        table = np.array([[_both(a, b) for b in meanings(validates[i])] for a in allowed], np.uint8)
+        if i + 1 == len(codes):
+            table[table == DEVELOPMENT] = TRAIN
+        crossed = look_up(table.ravel(), crossed * np.uint8(len(CODES)) + codes[i])
+        allowed = meanings(True)
+    return crossed
+
+
+def _both(a: int, b: int) -> int:
+    if max(a, b) >= NO_KEY:
+        return min((code for code in (a, b) if code >= NO_KEY), key=lambda c: (c == CROSSED, c))
+    if a == b or (max(a, b) == DEVELOPMENT and min(a, b) in (TRAIN, VALIDATION)):
+        return min(a, b)
+    return CROSSED
 
 
 @dataclass(frozen=True)
@@ -68,21 +99,18 @@ class Shares:
             TRAIN: 1 - self.test - self.validation
         }
 
-    def by_position(self, positions: Array) -> Array:
-        """The side of each hash position."""
+    def by_hash(self, hashes: Array) -> Array:
+        """The side of each hash."""
         test_end = np.uint64(math.floor(self.test * 2**64))
         validation_end = np.uint64(math.floor((self.test + self.validation) * 2**64))
-        sides = np.empty(len(positions), np.uint8)
+        sides = np.empty(len(hashes), np.uint8)
 
         def place(block: slice) -> None:
-            below = positions[block] < test_end, positions[block] < validation_end
+            below = hashes[block] < test_end, hashes[block] < validation_end
             np.add(*below, out=sides[block], dtype=np.uint8)
 
-        in_parallel(place, blocks(len(positions)))
+        in_parallel(place, blocks(len(hashes)))
         return sides
-
-
-ANY_SHARES = Shares(Fraction(0), Fraction(0))  # where groups are found, and not placed
 
 
 def parse_share(value: Any, option: str) -> Fraction:

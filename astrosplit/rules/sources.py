@@ -2,56 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from typing import Any, ClassVar
-
-import numpy as np
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from astrosplit._core.arguments import as_tuple, as_values
-from astrosplit._core.errors import MissingColumnError, RequestError
-from astrosplit.columns.aliases import Aliases, alias_source, read_aliases
+from astrosplit._core.errors import DataError, MissingColumnError, RequestError
+from astrosplit.columns.aliases import alias_source, read_aliases
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
-from astrosplit.columns.dataset import Dataset
-from astrosplit.columns.footprints import footprint_groups
 from astrosplit.columns.frames import frame_named
-from astrosplit.columns.keys import Keys, read_keys
-from astrosplit.columns.motions import (
-    Years,
-    epoch_fields,
-    epoch_text,
-    motion_fields,
-    read_tracks,
-    read_years,
-)
+from astrosplit.columns.motions import epoch_fields, epoch_text, motion_fields
 from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.partitions import Partitions
 from astrosplit.columns.position_names import no_position
-from astrosplit.columns.positions import PositionColumns, Positions, read_positions
+from astrosplit.columns.positions import PositionColumns
+from astrosplit.columns.sky_cells import DEFAULT_CELL_ORDER
 from astrosplit.io.table import Field, Table
-from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings, relabeled
-from astrosplit.kernels.groupwise import minimum_per_group
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
-from astrosplit.kernels.sky_links import sky_groups
-from astrosplit.kernels.sky_tracks import Tracks
-from astrosplit.rules.grouping import Grouping
-from astrosplit.rules.source_checks import (
-    count_placeholders,
-    note_limits_of_positions,
-    warn_of_placeholders,
-    warn_of_scattered_ids,
-)
-from astrosplit.rules.source_keys import (
-    DEFAULT_CELL_ORDER,
-    NO_CELL,
-    group_positions,
-    smallest_cells,
-)
-from astrosplit.rules.source_links import with_aliases, with_motions
+from astrosplit.parallel.executor import Parts
+from astrosplit.parallel.tables import Tables
+from astrosplit.rules.rule import Flags, Rule, RuleOutcome, settings
+from astrosplit.rules.sides import SIDES
+from astrosplit.rules.source_checks import surveyed
+from astrosplit.rules.source_linker import USE_HASH, SourceLinker
+from astrosplit.rules.together import Sharing
+
+if TYPE_CHECKING:
+    from astrosplit.rules.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Sources:
+class Sources(Rule):
     """Hold out whole sources: rows that a chain of equal ids or near positions joins.
 
     Parameters
@@ -65,6 +47,7 @@ class Sources:
         The position columns, where UCDs and usual names do not settle them.
     angle_unit
         Their unit, where the table states none or a wrong one: `"deg"`, `"rad"` or `"hours"`.
+        `"a.csv=hours"` gives that of one file.
     frame
         Their frame, likewise: `"icrs"`, `"galactic"`, `"fk4"`, or one such as `"fk5 J1975"`.
     aliases
@@ -76,7 +59,9 @@ class Sources:
     cell_order
         The HEALPix order of the cell that keys a group on the sky.
     trust_id
-        Do not check ids against the table's positions.
+        Take the ids as they are: look for no twins, other spellings or placeholders.
+    partial_id
+        Allow inputs that lack an id column which others have.
     overlap
         Link images whose WCS footprints overlap.
     by_digits
@@ -102,12 +87,12 @@ class Sources:
     motion: bool = True
     cell_order: int = DEFAULT_CELL_ORDER
     trust_id: bool = False
+    partial_id: bool = False
     overlap: bool = False
     by_digits: bool = False
     report_only: bool = False
 
     kind: ClassVar[str] = "sources"
-    noun: ClassVar[str] = "source"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "id", self.ids or None)
@@ -120,11 +105,13 @@ class Sources:
                 object.__setattr__(self, name, normalised(getattr(self, name)))
         # These alone may amend the rule of an earlier recipe.
         reading = self.ra, self.dec, self.angle_unit, self.frame, self.epoch, self.aliases
-        if self.ids or self.on_sky or not (any(reading) or self.trust_id or not self.motion):
+        waivers = self.trust_id, self.partial_id, not self.motion
+        if self.ids or self.on_sky or not any(reading + waivers):
             self.check_links()
         if self.angle_unit is not None:
             object.__setattr__(self, "angle_unit", str(self.angle_unit))
-            if degrees_in(str(self.angle_unit)) is None:
+            units = (own.rpartition("=")[2] for own in str(self.angle_unit).split(","))
+            if None in map(degrees_in, units):
                 raise RequestError(
                     f"{self.angle_unit!r} is not a unit of angle.",
                     ("Give deg, rad or hours", "--angle-unit rad"),
@@ -155,7 +142,7 @@ class Sources:
             )
         if self.aliases and not self.ids:
             raise RequestError("Aliases link ids.", ("Name their column", "--id COLUMN"))
-        if self.epoch and not self.radius:
+        if self.epoch and self.trust_id and not self.radius:
             raise RequestError(
                 "An epoch serves to link moving stars.", ("Add a radius", "--radius 1arcsec")
             )
@@ -202,103 +189,66 @@ class Sources:
         moving = motion_fields(table) if self.radius and self.motion else []
         return ids + positions + (moving and moving + epoch_fields(table, self.epoch))
 
-    def read_positions(self, data: Dataset) -> Positions:
-        positions = read_positions(data, self.position_columns, "position")
-        if positions is None:  # in a later release, ids alone can recognise sources
-            data.lacks("a position", no_position(data.parts[0].table))
-        return positions or Positions(*np.full((2, data.rows), np.nan))
+    @property
+    def memory_name(self) -> str:
+        return "sources seen" if self.report_only else "sources"
 
-    def read_aliases(self, data: Dataset) -> Aliases:
-        return data.once(
-            self.aliases, lambda: read_aliases(self.aliases, data.missing), lasting=True
+    def recorded(self) -> dict[str, Any]:
+        own = settings(self) | ({"aliases": [*map(str, self.aliases)]} if self.aliases else {})
+        return own | ({"cell_order": self.cell_order} if self.on_sky else {})  # keys depend on it
+
+    def flags(self, before: Sequence[Rule]) -> Flags:
+        own = settings(self)
+        own["no_motion"] = not own.pop("motion", True)
+        return own
+
+    def linker(
+        self,
+        rows: Partitions,
+        recipe: Recipe,
+        remembered: Parts[Tables] | None,
+        guess: bool = False,
+    ) -> SourceLinker:
+        """With `guess`, a row's time stands in for its epoch, as it does in the check for twins."""
+        together = () if self.report_only else recipe.together
+        linker = SourceLinker(
+            self,
+            Sharing.of(rows, together, recipe.report_options),
+            read_aliases(self.aliases, recipe.missing or ()) if self.aliases else None,
+            guesses_epochs=guess or self.radius is None,
+            noun="source",
+            salt=recipe.salt,
+            radius_deg=self.radius_deg,
+            checks_twins=bool(self.ids) and not (self.radius or self.trust_id or self.report_only),
+            margin_deg=recipe.buffer_deg,
         )
-
-    def read_tracks(self, data: Dataset) -> Tracks:
-        if not (self.radius and self.motion):
-            return Tracks()
-        columns = self.position_columns
-        return data.once(
-            (columns, "tracks", self.epoch),
-            lambda: read_tracks(data, columns, self.read_positions(data), self.epoch),
-            lasting=True,
-        )
-
-    def read_years(self, data: Dataset) -> Years:
-        columns = self.position_columns
-        return data.once(
-            (columns, "years", self.epoch),
-            lambda: read_years(data, columns, self.read_positions(data), self.epoch),
-            lasting=True,
-        )
-
-    def sky_labeling(self, data: Dataset, radius_deg: float) -> Labeling:
-        """The groups that positions and their motions make."""
-
-        def link() -> Labeling:
-            positions = self.read_positions(data)
-            still = sky_groups(*positions, radius_deg)
-            if not len((tracks := self.read_tracks(data)).groups):
-                return still
-            return with_motions(still, data, positions, tracks, self.read_years(data), radius_deg)
-
-        moving = self.epoch, self.motion, str(data.earlier_span)
-        return data.once((self.position_columns, "links", radius_deg, moving), link)
-
-    def group(
-        self, data: Dataset, salt: str | None, also: Mapping[str, Labeling] | None = None
-    ) -> Grouping:
-        """`also` are further links, which join sources but make none."""
-        ids = [read_keys(data, name, salt, "id") for name in self.ids]
-        for keys in ids:
-            warn_of_placeholders(data.notes, keys.name, count_placeholders(keys, salt))
-
-        describe = partial(self.describe_links, data, ids, together=bool(also))
-        if len(ids) == 1 and not (self.on_sky or self.aliases or also):
-            return Grouping(ids[0], self.noun, describe)
-        state = self, str(data.earlier_span)
-        labelings, positions = [keys.labeling for keys in ids], None
-        if self.overlap:
-            overlaps, positions = data.once("footprints", lambda: footprint_groups(data))
-            labelings.insert(0, overlaps)
-        if radius_deg := self.radius_deg:
-            positions = self.read_positions(data).completed_by(positions)
-            labelings.insert(0, self.sky_labeling(data, radius_deg))
-            note_limits_of_positions(data, self.position_columns, radius_deg)
-            for keys in ids:
-                data.once(
-                    (self, "scatter", keys.name),
-                    partial(warn_of_scattered_ids, keys, positions, radius_deg),
-                )
-        labels, count = data.once((state, "links"), lambda: self._merged(data, labelings))
-        cells = data.once(
-            (state, "cells"), lambda: smallest_cells(labels, count, positions, self.cell_order)
-        )
-        if also:
-            merged = data.once(
-                (state, "together", *also),
-                partial(merge_groups, count, [(labels, own) for own in also.values()]),
+        if (self.radius_deg or 1) < 0.999 / 3600:
+            rows.notes.not_checked.append(
+                f"Stars that lie between {self.radius} and 1arcsec apart."
             )
-            labels, cells = relabeled(labels, merged)[0], minimum_per_group(cells, *merged, NO_CELL)
-        places = group_positions(labels, cells, self.cell_order, ids, salt)
-        return Grouping((labels, places), self.noun, describe)
+        key = "survey", self, recipe.salt, recipe.buffer, guess, id(remembered)
+        found = rows.once(key, lambda own: surveyed(own, linker, remembered))
+        alone = len(self.ids) == 1 and not (
+            self.on_sky or self.aliases or together or self.by_digits
+        )
+        one_name = alone and not (found.checks_twins or found.checks_spellings or remembered)
+        return replace(found, sharing=linker.sharing, has_one_name=one_name)
 
-    def describe_links(
-        self, data: Dataset, ids: Sequence[Keys], row: int, together: bool = False
-    ) -> str:
-        """What holds the group of a row together."""
-        links = [f"{keys.name} {keys.label(row)!r}" for keys in ids if not keys.missing[row]]
-        links += [f"separations of up to {self.radius}"] if self.radius else []
-        links += ["aliases"] * bool(self.aliases)
-        links += ["overlapping images"] * self.overlap + ["--together"] * together
-        file, own = data.place(row)
-        return f"{' and '.join(links)}, as in row {own} of {file}"
-
-    def _merged(self, data: Dataset, labelings: Sequence[Labeling]) -> Labeling:
-        merged = merge_labelings(labelings)
-        if not self.aliases:
-            return merged
-        ids = [read_keys(data, name, None, "id") for name in self.ids]
-        return with_aliases(merged, ids, self.read_aliases(data))
+    def check(self, rows: Partitions, recipe: Recipe, outcome: RuleOutcome) -> None:
+        if not self.by_digits:
+            return
+        if any((share * 100).denominator != 1 for share in recipe.shares.wanted.values()):
+            raise RequestError("Two digits can give only whole percentages.", USE_HASH)
+        groups = outcome.groups()
+        for side, share in recipe.shares.wanted.items() if groups.any() else ():
+            reached = groups[side] / groups.sum()
+            chance = 3 * math.sqrt(share * (1 - share) / groups.sum())
+            if abs(reached - share) > chance + min(share, 1 - share) / 4:
+                raise DataError(
+                    f"The last two digits of {self.ids[0]!r} are not random: they put "
+                    f"{reached:.0%} of the ids in {SIDES[side]}, not {float(share):.0%}.",
+                    USE_HASH,
+                )
 
 
 def parse_radius(text: str, option: str) -> float:

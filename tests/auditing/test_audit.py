@@ -1,9 +1,9 @@
 import gzip
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 from hypothesis import given
@@ -170,9 +170,11 @@ def test_a_random_row_split_of_tess_fails_with_the_exact_count(data, csv, audit)
     train = table.drop(test.index)
     sides = ("--train", csv(train.to_csv(), "a.csv"), "--test", csv(test.to_csv(), "b.csv"))
     run = audit(*sides, "--id", "tic_id")
-    assert (run.status, run.report["leaks"]["test_rows"]) == (
-        1,
-        test.tic_id.isin(train.tic_id).sum(),
+    by_id = test.tic_id.isin(train.tic_id)
+    skies = (SkyCoord(own.RA, own.Dec, unit="deg") for own in (test, train))
+    twin = test.tic_id.isin(
+        test.tic_id[next(skies).match_to_catalog_sky(next(skies))[1].arcsec <= 1]
     )
-    assert run.report["leaks"]["test_rows"] > 400
-    assert re.search(r"10 of 15,088 ids .* and \d of these twins", run.stdout)
+    leaks = run.report["leaks"]
+    assert (run.status, leaks["kinds"]["same-id"]) == (1, by_id.sum())
+    assert leaks["test_rows"] == (by_id | twin).sum() > by_id.sum() > 400

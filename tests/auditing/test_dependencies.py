@@ -117,7 +117,7 @@ def log(csv):
         "--id star --shared site+ccd --longitude -10",
         "--radius 1arcsec --validation 0.2 --salt -x --stratify z --bins 0.5, --buffer 1arcmin",
         "--future --gap 2d --regime z<=0.8 --shared kind",
-        "--period 10d --hold-out site=A,B --purge flatfile --shared ccd",
+        "--period 9d --hold-out site=A,B --purge flatfile --shared ccd",
     ],
 )
 def test_each_remedy_gives_what_it_promised(log, split, flags):

@@ -61,20 +61,12 @@ def saved(table, folder, files, suffix="parquet"):
 
 
 def comparable(report):
-    """Without what only a run in memory works out, and examples of which there is a choice."""
+    """The order in which sentences were noted may differ."""
     found = report.to_dict() if hasattr(report, "to_dict") else dict(report)
-    for dependency in found["dependencies"]:
-        dependency["remedies"] = [own["kind"] for own in dependency["remedies"]]
-        dependency["example"] = bool(dependency["example"])
+    for remedy in (own for dependency in found["dependencies"] for own in dependency["remedies"]):
+        remedy["command"] = remedy["command"].partition(" --out ")[0]
     found["columns"] = {role: sorted(used) for role, used in found["columns"].items()}
-    found["findings"] = {
-        f.partition(", and make")[0].rstrip(".") for f in found["findings"] if "alias" not in f
-    }
-    found["warnings"] = {
-        w for w in found["warnings"] if "so scattered" not in w and "No alias" not in w
-    }
-    found["not_checked"] = {line for line in found["not_checked"] if "far apart" not in line}
-    return found
+    return found | {kind: sorted(found[kind]) for kind in ("findings", "warnings", "not_checked")}
 
 
 def assert_same(found, expected):

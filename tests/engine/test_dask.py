@@ -114,7 +114,7 @@ def test_a_local_cluster_is_started_and_stopped(tmp_path):
     assert list(pd.read_parquet(tmp_path / "out/assignments.parquet").split) == expected
 
 
-@pytest.mark.parametrize("moment", ["scratch/*/*/*/linked.*", "out/.astrosplit/new/train/*"])
+@pytest.mark.parametrize("moment", ["scratch/*/*/5", "out/.astrosplit/new/train/*"])
 def test_killing_a_worker_changes_nothing(client, tmp_path, moment):
     paths = saved(survey(2, 300), tmp_path / "in", 12)
     client.wait_for_workers(2)
@@ -156,7 +156,6 @@ def test_a_failed_run_leaves_nothing_and_keeps_what_was_there(client, split, tmp
 def test_refusals(client, split, tmp_path, monkeypatch):
     flags = saved(TABLE, tmp_path / "in", 2)[0].parent, "--id", "star", "--scheduler"
     address = client.scheduler.address
-    assert split(*flags, address, "--together", "flat").refused("--together needs all rows")
     assert split(*flags, address, "--id", "nope").refused("no column 'nope'")
     assert split(*flags, address, "--hold-out", "camera=z").refused("No row has camera 'z'")
     assert split(*flags, address, "--test-from", 70000).refused("no test rows", "2023-02-25")
@@ -166,6 +165,6 @@ def test_refusals(client, split, tmp_path, monkeypatch):
 
 
 def test_a_worker_that_does_not_see_the_working_files_says_so(tmp_path):
-    from astrosplit.partitioned.workers import _on_worker
+    from astrosplit.parallel.dask import _on_worker
 
-    assert "ASTROSPLIT_SCRATCH" in str(_on_worker(str(tmp_path / "elsewhere"), "step", 0).error)
+    assert "ASTROSPLIT_SCRATCH" in str(_on_worker(str(tmp_path / "elsewhere/run/step"), 0).error)

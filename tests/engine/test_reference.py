@@ -154,7 +154,7 @@ def records(table):
 
 def split(table, folder, recipe, partition_rows, *rules, **options):
     paths = saved(table, folder, 2)
-    with partitions_of(None if recipe.together else partition_rows):  # which needs all rows
+    with partitions_of(partition_rows):
         return asp.split(paths, *rules, **options)
 
 
@@ -186,8 +186,6 @@ def test_a_split(name, tmp_path_factory, data, seed):
 @given(data=st.data(), seed=SEEDS)
 def test_a_chain_of_releases(name, tmp_path_factory, data, seed):
     recipe, folder = data.draw(RECIPES[name]), tmp_path_factory.mktemp("chain")
-    if recipe.together:  # a known fault: see test_inheritance.py
-        recipe = replace(recipe, lineage=LINEAGE[:30])
     rng, expected = np.random.default_rng(seed), reference.NO_RELEASE
     sky, (rules, options) = field(rng), arguments(recipe, folder)
     named = any(isinstance(rule, Cut | Holdout) for rule in recipe.rules)

@@ -45,6 +45,13 @@ RECIPES = {
     "latest magnitudes": ([asp.Cut("mag", future=True)], {}),
     "holdout": ([asp.Holdout("camera", "a", "b"), asp.Sources("star", report_only=True)], {}),
     "purge": ([STARS], {"purge": "flat", "lineage": LINEAGE, "obs_id": "frame"}),
+    "together": ([STARS], {"together": "flat", "lineage": LINEAGE, "obs_id": "frame"}),
+    "together alone": ([], {"together": "flat", "lineage": LINEAGE, "obs_id": "frame"}),
+    "separate": ([asp.Categories("flat")], {"lineage": LINEAGE, "obs_id": "frame", "folds": 3}),
+    "digits": ([asp.Sources("other", by_digits=True, trust_id=True)], {"test": 0.5}),
+    "balanced folds": ([SKY], {"stratify": "kind", "folds": 3, "buffer": "5arcsec"}),
+    "folds in time": ([asp.Cut(future=True)], {"folds": 3}),
+    "periods with a gap": ([asp.Periods("3d", gap="20h")], {"validation": 0.2, "test": 0.3}),
     "lineage": ([SKY], {"shared": "flat", "lineage": LINEAGE, "obs_id": "frame", "longitude": 20}),
 }
 
@@ -149,16 +156,6 @@ def test_an_audit(options, tmp_path_factory, seed, rows, by_column):
     assert found.leaks.kinds["identical-row"] == 5 or "purge" in options
     leaks = [pd.read_parquet(folder / out / "leaks.parquet") for out in ("whole", "parts")]
     pd.testing.assert_frame_equal(*leaks)
-
-
-def test_a_purge_is_priced_as_in_memory(tmp_path):
-    paths = saved(survey(0), tmp_path, 3)
-    expected = asp.split(paths, SKY, shared="flat").report.dependencies[0]
-    with partitions_of(50):
-        found = asp.split(paths, SKY, shared="flat").report
-    assert found.dependencies[0].remedies[0] == expected.remedies[0]
-    assert found.dependencies[0].example == expected.example
-    assert "--together: not priced" in repr(found)
 
 
 def test_one_chain_through_every_band_is_one_group(tmp_path):

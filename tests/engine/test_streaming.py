@@ -71,12 +71,12 @@ def ids(tmp_path):
     return save
 
 
-def test_what_cannot_stream_runs_whole_if_it_fits_and_else_is_refused(ids, split, monkeypatch):
+def test_a_row_group_that_does_not_fit_is_refused(ids, split, monkeypatch):
     flags = ids(400_000), "--id", "id", "--by-digits"
     monkeypatch.setattr("astrosplit._core.resources._STREAMING_BYTES", 10**6)
     assert split(*flags).report["rows"] == 400_000
     monkeypatch.setenv("ASTROSPLIT_MEMORY", "20MB")
-    assert split(*flags).refused("--by-digits cannot be done in partitions", "ASTROSPLIT_MEMORY")
+    assert split(*flags).refused("cannot be read in parts", "ASTROSPLIT_MEMORY")
     monkeypatch.setenv("ASTROSPLIT_MEMORY", "plenty")
     assert split(*flags).refused("such as 8GB")
 

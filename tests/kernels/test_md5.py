@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from astrosplit.kernels import md5
-from astrosplit.kernels.md5 import md5_positions
+from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.text import Text
 from tests.oracles import position
 
@@ -27,7 +27,7 @@ def way(request, monkeypatch):
 
 
 def test_frozen_vectors():
-    assert md5_positions(Text.of(VECTORS)).tolist() == list(VECTORS.values())
+    assert md5_hashes(Text.of(VECTORS)).tolist() == list(VECTORS.values())
 
 
 @pytest.mark.parametrize("prefix_length", [0, 1, 7, 55, 56, 63, 64, 65, 130])
@@ -35,10 +35,10 @@ def test_equals_hashlib_at_every_length(prefix_length):
     rng = np.random.default_rng(prefix_length)
     prefix = rng.bytes(prefix_length)
     keys = [rng.bytes(n) for n in [*rng.permutation(600), 100_000]]
-    assert md5_positions(Text.of(keys), prefix).tolist() == [position(prefix + k) for k in keys]
+    assert md5_hashes(Text.of(keys), prefix).tolist() == [position(prefix + k) for k in keys]
 
 
 @given(st.lists(st.binary(max_size=200), max_size=300), st.integers(0, 5))
 def test_a_slice_of_any_keys_equals_hashlib(keys, start):
     start = min(start, len(keys))
-    assert md5_positions(Text.of(keys)[start:]).tolist() == list(map(position, keys[start:]))
+    assert md5_hashes(Text.of(keys)[start:]).tolist() == list(map(position, keys[start:]))

@@ -112,10 +112,6 @@ def test_after_a_fresh_test_crossed_rules_must_agree_on_validation(csv, tmp_path
     assert outcomes(result) == ["train", "validation", "crossed", "crossed", "test"]
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-
-
 BUILT_FROM = pytest.mark.parametrize(
     ("old", "new"),
     [({"frame": "raw"}, {"flat": "master"}), ({"flat": "master"}, {"frame": "raw"})],
@@ -142,23 +138,19 @@ def test_a_purge_follows_the_lineage_into_earlier_releases(release, csv, partiti
     assert release(("train", new), traced) == ["purged", "train"]
 
 
-@known_fault("a release in which no flat has a lineage forgets which frames it holds")
 @BUILT_FROM
 def test_a_purge_does_so_if_one_release_has_no_traced_flat(release, csv, partition_rows, old, new):
     release(("test", old), purge="flat", **lineage(csv, ("master", "raw")))
     assert release(("train", new)) == ["purged"]
 
 
-def test_a_purge_does_so_if_the_lineage_grows(release, csv, partition_rows, request):
-    if partition_rows:
-        request.applymarker(known_fault("partitions remember only the frames that a lineage names"))
+def test_a_purge_does_so_if_the_lineage_grows(release, csv, partition_rows):
     traced = "train", {"flat": "other"}
     release(("test", {"frame": "raw"}), traced, purge="flat", **lineage(csv, ("other", "lamp")))
     grown = lineage(csv, ("other", "lamp"), ("master", "raw"))
     assert release(("train", {"flat": "master"}), **grown) == ["purged"]
 
 
-@known_fault("the frames of one release are not joined to the flats of another")
 @BUILT_FROM
 def test_together_follows_the_lineage_into_earlier_releases(release, csv, old, new):
     traced, pairs = ("train", {"flat": "other"}), [("master", "raw"), ("other", "lamp")]

@@ -33,7 +33,7 @@ def test_the_page_is_whole_in_order_and_keeps_users_text_as_text(csv, split):
         "data:image/png"
     ] * 2
     assert [heading.split()[0] for heading in re.findall(r"<h2>(.*?)</h2>", page)] == [
-        *["Sky", "Along", "What", "What", "Coverage", "Classes", "What", "Not", "For"]
+        *["Sky", "Along", "What", "What", "How", "Coverage", "Classes", "What", "Not", "For"]
     ]
     assert page.index("No test row has") < page.index("<table")
     assert "Remedies for <b>kind" in page

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import astrosplit as asp
-from tests.oracles import labels, position
+from tests.oracles import labels, position, side
 
 pytestmark = pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 
@@ -21,18 +21,48 @@ def test_three_instruments_fill_three_sides_for_every_salt(salt, rows):
     )
 
 
-def test_equal_groups_fill_the_sides_in_hash_order():
+def test_equal_groups_fill_arcs_of_the_hash_order():
     ids = sorted(range(100), key=lambda i: position(str(i)))
     result = asp.split({"id": ids}, asp.Sources("id"), validation=0.1, balance=True)
-    assert labels(result) == ["test"] * 20 + ["validation"] * 10 + ["train"] * 70
+    circle = "".join(label[1] for label in labels(result))
+    assert "e" * 20 + "a" * 10 + "r" * 70 in circle * 2
 
 
 @given(st.integers(0, 2**32))
-def test_unequal_groups_come_within_a_few_rows_of_the_shares(seed):
-    ids = np.repeat(np.arange(200), np.random.default_rng(seed).geometric(0.05, 200))
+def test_a_share_is_off_by_at_most_one_key(seed):
+    sizes = np.random.default_rng(seed).geometric(0.05, 200)
+    ids = np.repeat(np.arange(200), sizes)
     result = asp.split({"id": ids}, asp.Sources("id"), validation=0.1, balance=True)
     for name, share in (("test", 0.2), ("validation", 0.1)):
-        assert abs((result.labels == name).sum() - share * len(ids)) <= 3
+        assert abs((result.labels == name).sum() - share * len(ids)) <= sizes.max()
+
+
+@pytest.mark.parametrize("options", [{"balance": True}, {"stratify": "kind"}], ids=str)
+def test_a_key_has_the_same_chance_whatever_its_size(options):
+    rng = np.random.default_rng(0)
+    sizes = np.sort(np.exp(rng.uniform(0, np.log(200), 300)).astype(int))
+    table = {
+        "id": np.repeat(np.arange(300), sizes),
+        "kind": np.repeat(rng.permutation(300) % 30, sizes),
+    }
+    firsts = np.cumsum(sizes) - sizes
+    draws = (asp.split(table, asp.Sources("id"), salt=salt, **options) for salt in range(200))
+    chance = np.mean([(own.labels == "test")[firsts] for own in draws], axis=0)
+    assert np.allclose(chance.reshape(5, 60).mean(axis=1), 0.2, atol=0.015)
+    assert 0.1 < chance.min() < chance.max() < 0.32
+
+
+def test_newcomers_take_their_plain_hash(tmp_path):
+    first = asp.split({"id": range(100)}, asp.Sources("id"), balance=True)
+    first.write(tmp_path / "a", html=False)
+    ids = [*first.train["id"] * 20, *range(100, 300)]
+    later = asp.split({"id": ids}, previous=tmp_path / "a")
+    assert labels(later) == ["train"] * 1600 + [side(str(i)) for i in range(100, 300)]
+
+
+def test_a_badly_missed_share_is_named():
+    with pytest.warns(asp.AstrosplitWarning, match=r"test has (4|96)% of the rows, not 20%"):
+        asp.split({"id": [1] * 96 + [2] * 4}, asp.Sources("id"), balance=True)
 
 
 def test_classes_with_one_group_are_named_and_stay_in_train():
@@ -53,8 +83,12 @@ def test_groups_that_hold_several_classes(seed):
         rng.choice(3, 6000, p=[0.8, 0.17, 0.03]),
     )
     result = asp.split({"g": group, "y": kind}, asp.Sources("g"), stratify="y", validation=0.1)
-    shares = pd.crosstab(kind, np.asarray(result.labels), normalize="index")
-    assert (abs(shares[["validation", "test"]] - [0.1, 0.2]) < 0.02).all(axis=None)
+    rarest = pd.Series(kind).groupby(group).transform("max")
+    shares = pd.crosstab(rarest, np.asarray(result.labels), normalize="index")
+    assert (
+        abs(shares[["validation", "test"]] - [0.1, 0.2]).mul(rarest.value_counts(), axis=0)
+        <= np.bincount(group).max()
+    ).all(axis=None)
     assert pd.Series(labels(result)).groupby(group).nunique().max() == 1
 
 

@@ -10,7 +10,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import astrosplit as asp
-from astrosplit.rules.future import Order, Runs, choose_edges
+from astrosplit.parallel.executor import Executor, Parts
+from astrosplit.parallel.reductions import Runs, value_runs
+from astrosplit.rules.timeline import PAUSE_DAYS, Order, choose_edges, pause_reach
 from tests.oracles import labels, side
 
 
@@ -127,8 +129,10 @@ def test_edges_of_many_rows_are_those_of_a_full_sort(nights, descending):
     mjd = np.append(60000 + rng.integers(0, nights, 90_000) + rng.uniform(0, 0.3, 90_000), np.nan)
     for dated, levels in [(True, [0.8]), (False, [0.8]), (True, [0.7, 0.9])]:
         order = Order("mjd", dated, False, False)
-        found, expected = (
-            choose_edges(runs, levels, order, descending)
-            for runs in (Runs.near(mjd, levels, descending), Runs.of(mjd))
-        )
+        values, counts = np.unique(mjd[~np.isnan(mjd)], return_counts=True)
+        every = Runs(values, values, np.append(0, counts.cumsum()))
+        rising = [1 - level for level in levels[::-1]] if descending else levels
+        parts, widest = Parts.of(np.array_split(mjd, 3)), 0.9 * PAUSE_DAYS if dated else None
+        near = value_runs(Executor(), parts, rising, pause_reach(levels), widest)
+        found, expected = (choose_edges(runs, levels, order, descending) for runs in (near, every))
         assert found == expected

@@ -82,8 +82,8 @@ def test_a_dominant_group_is_named_and_shares_show_in_rows_and_groups():
         result = asp.split(
             {"star": ["Vega"] * 96 + list("abcd")}, asp.Sources("star"), balance=True
         )
-    train = result.report.sides["train"]
-    assert (train.row_share, train.group_share) == (0.96, 0.2)
+    shares = {(own.row_share, own.group_share) for own in result.report.sides.values()}
+    assert (0.96, 0.2) in shares
 
 
 def test_files_may_name_their_columns_differently():
@@ -91,7 +91,10 @@ def test_files_may_name_their_columns_differently():
     first = {"Source_ID": np.arange(40), "ra": ra, "dec": ra}
     second = {"gaia": np.arange(20), "x": np.zeros(20)}
     third = {"RAJ2000": np.radians(ra) * u.rad, "DEJ2000": ra * u.deg}
-    result = asp.split([first, second, third], asp.Sources("source_id|gaia", "1arcsec"))
+    with pytest.raises(asp.ColumnError, match="--partial-id"):
+        asp.split([first, second, third], asp.Sources("source_id|gaia", "1arcsec"))
+    rule = asp.Sources("source_id|gaia", "1arcsec", partial_id=True)
+    result = asp.split([first, second, third], rule)
     assert same_partition(result.groups, [*range(40), *range(20), *range(40)])
 
 
@@ -112,16 +115,16 @@ def test_ids_that_do_not_name_stars_stop_the_split():
 
 
 def test_a_few_twins_are_counted_where_they_part():
-    parted = 2 * sum(side(str(i)) != side(str(i + 1000)) for i in range(20))
-    with pytest.warns(asp.AstrosplitWarning, match=f"40 of 1,020 ids.*and {parted} of these"):
+    parted = sum(side(str(i)) != side(str(i + 1000)) for i in range(20))
+    with pytest.warns(asp.AstrosplitWarning, match=f"40 of 1,020 ids.*and {parted} such twins"):
         asp.split(twins(1000, 20), asp.Sources("oid"))
 
 
 @pytest.mark.parametrize("width", [300, 0.01])
-def test_above_a_million_rows_a_sample_finds_twins_in_any_size_of_field(width):
+def test_every_row_is_checked_for_twins_in_any_size_of_field(width):
     rng = np.random.default_rng(1)
     table = {"ra": np.repeat(rng.uniform(0, width, 550_000), 2), "oid": np.arange(1_100_000)}
-    with pytest.raises(asp.DataError, match="in a sample of the sky"):
+    with pytest.raises(asp.DataError, match="1,100,000 of 1,100,000 ids"):
         asp.split(table | {"dec": np.zeros(1_100_000)}, asp.Sources("oid"))
 
 

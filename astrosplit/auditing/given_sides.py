@@ -1,0 +1,69 @@
+"""Reads the sides of a split that something else made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from astrosplit._core.arguments import as_tuple
+from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.keys import read_keys, typed_keys
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import look_up
+from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, UNASSIGNED, VALIDATION
+from astrosplit.rules.sources import Sources
+
+DEFAULT_RADIUS = "1arcsec"
+_SPELLINGS = {
+    TRAIN: "train training trn",
+    VALIDATION: "validation valid val validate dev",
+    TEST: "test testing tst holdout hold-out heldout",
+    UNASSIGNED: "excluded unused none",
+}
+
+
+@dataclass(frozen=True)
+class GivenSides:
+    """How an audit learns the sides, and links rows if nothing else is named."""
+
+    of_inputs: Sequence[int]  # each input's side, unless a column has the sides
+    column: str | None
+    meanings: Mapping[str, Any]
+    by_default: Sources
+
+    def read(self, data: Dataset, file_starts: Array) -> Array:
+        if self.column is not None:
+            return _sides_in_column(data, self.column, self.meanings)
+        lengths = np.diff(file_starts.clip(data.first_row, data.first_row + data.rows))
+        return np.repeat(np.array(self.of_inputs, np.uint8), lengths)
+
+    def has_positions(self, data: Dataset) -> bool:
+        return all(self.by_default.position_columns.fields(part.table) for part in data)
+
+
+def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> Array:
+    """`meanings` gives the values of each side, where the usual words do not."""
+    codes = {word: code for code, words in _SPELLINGS.items() for word in words.split()}
+    for side, values in meanings.items():
+        if side not in SIDES:
+            raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
+        code = UNASSIGNED if SIDES.index(side) == EXCLUDED else SIDES.index(side)
+        texts = list(map(str, as_tuple(values)))
+        codes |= dict.fromkeys(typed_keys(texts).tolist(), code)
+    keys = read_keys(data, name, None, "sides")
+    labels, distinct = keys.numbered
+    firsts = np.sort(keys.first_rows)
+    words = keys.text(firsts).tolist()
+    if unknown := [word for word in words if word not in codes]:
+        raise DataError(
+            f"{name!r} holds values that name no side: {listing(unknown)}.",
+            ("Say what they mean", f"--side train={unknown[0]} --side test={unknown[-1]}"),
+            rows=firsts[[word not in codes for word in words]] + data.first_row,
+        )
+    table = np.full(len(distinct) + 1, UNASSIGNED, np.uint8)
+    table[labels[firsts]] = [codes[word] for word in words]
+    return look_up(table, labels)

@@ -1,0 +1,111 @@
+"""An audit: the sides are given, and the same stages group the rows and compare them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from astrosplit._core.errors import DataError
+from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
+from astrosplit.auditing.identical import identical_pixels, identical_rows
+from astrosplit.auditing.leaks import SAME_SOURCE, Overlap, compare_sides, too_early
+from astrosplit.auditing.sharing import purged
+from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.partitions import Partitions
+from astrosplit.engine.assign import Placement, RuleResult, group_only
+from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.run import closed_on_failure
+from astrosplit.engine.scan import ScanOptions, scan
+from astrosplit.engine.summarise import source_overlap
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import histogram
+from astrosplit.parallel.executor import Parts
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import CODES, SIDES, TEST, TRAIN
+from astrosplit.rules.source_linker import SourceLinker
+from astrosplit.rules.sources import Sources
+
+
+def run_audit(
+    items: list[Any], recipe: Recipe, given: GivenSides, options: ScanOptions
+) -> Assignment:
+    scanned = scan(items, recipe, options._replace(eager=True, also=given.column))
+    with closed_on_failure(scanned):
+        rows = scanned.partitions(recipe, False)
+        outcomes = rows.map("Reading", given.read, rows.file_starts)
+        counts = outcomes.then(histogram, len(CODES)).total()
+        for side in (side for side in (TRAIN, TEST) if not counts[side]):
+            raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
+        asked = recipe.sources is not None
+        if not asked and all(rows.map("Surveying", given.has_positions)):
+            # A test of the future does not claim new sources.
+            nearby = replace(given.by_default, report_only=bool(recipe.cuts))
+            recipe = replace(recipe, rules=(nearby, *recipe.rules))
+        for name in recipe.purge:
+            outcomes = purged(rows, recipe, name, outcomes, None, checked=True)
+            counts = outcomes.then(histogram, len(CODES)).total()
+
+        found, results, suspects = {}, [], outcomes.then(lambda own: own <= TEST)
+        if rule := recipe.sources:
+            rows.notes.used("checked as", rule.description)
+            sources = group_only(rows, rule.linker(rows, recipe, None, guess=not asked))
+            results.append(RuleResult(rule, outcomes, False, sources))
+            overlaps = _overlaps(rows, recipe, rule, sources, outcomes)
+            if keyless := overlaps[SAME_SOURCE].keyless_rows:
+                rows.notes.not_checked.append(
+                    f"The sources of {keyless:,} rows with no id or position."
+                )
+            if not rule.report_only:
+                found = {kind: _listed(rows, own.leaking) for kind, own in overlaps.items()}
+            suspects = overlaps[
+                SAME_SOURCE
+            ].suspects  # rows that are equal in all columns are one source
+        if rows.whole_files:
+            found["identical-pixels"] = identical_pixels(rows.data[0], outcomes[0])
+        else:
+            found["identical-row"] = _listed(
+                rows, identical_rows(rows, outcomes, suspects, given.column)
+            )
+        for cut in recipe.cuts:
+            found["time-order"] = _listed(rows, too_early(rows, cut, outcomes))
+        made = Assignment(scanned, rows, recipe, outcomes, counts, results, offending=found)
+        return replace(made, overlap=overlaps[SAME_SOURCE]) if rule else made
+
+
+def _overlaps(
+    rows: Partitions, recipe: Recipe, rule: Sources, sources: Placement, outcomes: Parts[Array]
+) -> dict[str, Overlap]:
+    """By each kind of link alone, and by all together. Twins count as linked."""
+
+    def by(links: Sources) -> Overlap:
+        linker = replace(
+            own, rule=links, radius_deg=links.radius_deg, checks_twins=False, has_one_name=False
+        )
+        if not links.ids:
+            linker = replace(linker, aliases=None, checks_spellings=False)
+        return source_overlap(group_only(rows.aside(), linker), outcomes)
+
+    own, found = cast(SourceLinker, sources.groups.linker), dict[str, Overlap]()
+    for number in range(len(rule.ids)):
+        overlap = compare_sides(rows.executor, rows.data.then(_by_id, own, number), outcomes)
+        found["same-id"] = overlap.with_leaks_of(found.get("same-id"))
+    linked = replace(rule, radius=DEFAULT_RADIUS, by_digits=False) if own.checks_twins else rule
+    whole = by(linked) if own.checks_twins else source_overlap(sources, outcomes)
+    if linked.radius:
+        alone = replace(linked, id=None, aliases=(), overlap=False)
+        found["same-position"] = whole if alone == linked else by(alone)
+    return found | {SAME_SOURCE: whole}
+
+
+def _by_id(data: Dataset, linker: SourceLinker, number: int) -> tuple[Array, Array, None]:
+    return *linker.ids(data.aside())[number].numbered, None
+
+
+def _listed(rows: Partitions, masks: Parts[Array]) -> Array:
+    """The rows under the masks, counted through all inputs."""
+    firsts: Parts[int] = Parts.of(rows.starts[:-1])
+    return rows.executor.joined(
+        rows.executor.map("Listing leaks", lambda own, at: np.flatnonzero(own) + at, masks, firsts)
+    )()

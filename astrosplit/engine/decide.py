@@ -1,0 +1,53 @@
+"""Stages 2 to 5 in order: from the rows and a recipe to the side of every row."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from astrosplit._core.progress import task
+from astrosplit.calibration.report_options import ReportOptions
+from astrosplit.columns.classes import read_classes
+from astrosplit.columns.partitions import Partitions
+from astrosplit.engine.assign import apply_rule
+from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.cross import check_rules, check_sides, cross_rules
+from astrosplit.engine.exclude import exclude
+from astrosplit.engine.folds import development_folds
+from astrosplit.engine.recall import Earlier
+from astrosplit.engine.scan import Scan
+from astrosplit.kernels.groupwise import histogram
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import CODES
+
+
+def decide(
+    scan: Scan, rows: Partitions, recipe: Recipe, earlier: Earlier | None = None
+) -> Assignment:
+    """`recipe` has been completed. What another recipe has worked out on `rows` is used again."""
+    checked, continues = not (earlier and earlier.asks_only), earlier is not None
+    recipe = replace(
+        recipe, rules=tuple(own.resolved(rows, recipe, continues) for own in recipe.rules)
+    )
+    classes = None
+    if (column := recipe.stratify) and checked:
+        classes = rows.once(
+            (column, recipe.bins), partial(read_classes, column=column, bins=recipe.bins)
+        )
+
+    results, common = [], replace(recipe, rules=(), together=(), purge=(), report=ReportOptions())
+    for rule in recipe.applied:  # group and assign
+        key = rule, recipe.together if rule is recipe.sources else (), common, id(earlier)
+        work = partial(apply_rule, rule=rule, recipe=recipe, classes=classes, earlier=earlier)
+        with task("Grouping"):
+            results.append(replace(rows.once(key, work), rule=rule))
+    crossed = cross_rules(rows, results)
+    if checked:
+        check_rules(rows, recipe, results, crossed, continues)
+    outcomes = exclude(rows, recipe, results, crossed.outcomes, earlier, checked)
+
+    counts = rows.executor.map("Counting", histogram, outcomes, len(CODES)).total()
+    made = Assignment(scan, rows, recipe, outcomes, counts, results, crossed, classes, earlier)
+    if checked:
+        check_sides(rows.notes, recipe, crossed, counts, continues)
+    return replace(made, folds=development_folds(made)) if recipe.folds and checked else made

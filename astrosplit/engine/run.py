@@ -1,0 +1,208 @@
+"""A split from the call to its sides, after what earlier runs recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from astrosplit._core.errors import AstrosplitError, DataError, OutputError, RequestError, counted
+from astrosplit.engine.assign import Placement
+from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.decide import decide
+from astrosplit.engine.recall import Earlier
+from astrosplit.engine.scan import Scan, ScanOptions, scan
+from astrosplit.engine.summarise import groups_by_side, overlap_of
+from astrosplit.kernels.arrays import Array
+from astrosplit.output.folder import refusing
+from astrosplit.output.ledger_file import read_history
+from astrosplit.output.migration import check_times_read_alike
+from astrosplit.output.previous import (
+    ANEW,
+    PreviousRelease,
+    follow,
+    open_split,
+    predecessor,
+    start_anew,
+)
+from astrosplit.output.recipe_file import read_recipe
+from astrosplit.releases.memory import Memory
+from astrosplit.report.history import SEALED
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import GAP, TEST, TRAIN
+
+
+class ReleaseOptions(NamedTuple):
+    """What a run takes from earlier ones. See `astrosplit.split`."""
+
+    recipe: Path | None
+    previous: Path | None
+    all_new: bool
+    fresh_test: bool
+    replace: bool
+
+
+def run_split(
+    items: list[Any], recipe: Recipe, release: ReleaseOptions, options: ScanOptions
+) -> tuple[Assignment, PreviousRelease | None]:
+    digest = previous = None
+    if release.recipe is not None:
+        recorded, digest = read_recipe(release.recipe, to_repeat=True)
+        recipe = recipe.within(recorded, release.recipe)
+    if release.fresh_test and (release.previous is None or release.replace):
+        raise RequestError(
+            "A fresh test follows an earlier split.",
+            ("Name it, without --replace", "--previous DIR"),
+        )
+    if release.previous is not None and release.replace:
+        previous = start_anew(release.previous)
+    elif release.previous is not None:
+        recipe, previous = follow(release.previous, recipe, fresh_test=release.fresh_test)
+    recipe, memory = recipe.completed(), previous and previous.memory
+
+    scanned = scan(
+        items,
+        recipe,
+        options._replace(remembered_rows=memory.rows if memory else 0),
+    )
+    with closed_on_failure(scanned):
+        made = _decide_after(scanned, recipe, previous)
+        previous = previous and conclude(made, previous, all_new=release.all_new)
+        if digest is not None:
+            same = "is the one" if digest == made.digest else "differs from the one"
+            made.rows.notes.findings.append(f"This assignment {same} that the recipe records.")
+    return made, previous
+
+
+def ask_sides(scanned: Scan, recipe: Recipe, memory: Memory) -> Assignment:
+    """The sides that a memory gives these rows. Nothing is refused for being few."""
+    earlier = Earlier(scanned.rows.executor, memory, asks_only=True)
+    return decide(scanned, scanned.partitions(recipe, True), recipe, earlier)
+
+
+@contextmanager
+def closed_on_failure(scanned: Scan) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        scanned.rows.executor.close()
+        raise
+
+
+def take_over(
+    made: Assignment, previous: PreviousRelease | None, out: Path, anew: bool
+) -> tuple[Assignment, PreviousRelease | None]:
+    """For sides that are decided already: a split in `out` must agree, or be replaced."""
+    with refusing(out):
+        folder = predecessor(out, previous.folder if previous else None)
+    if folder is None or (previous and folder.resolve() == previous.folder.resolve()):
+        return made, previous
+    if anew:
+        return made, conclude(made, start_anew(out), all_new=True)
+    recipe, previous = follow(out, made.recipe)
+    continued = _decide_after(made.scan, recipe, previous)
+    if continued.digest != made.digest:
+        raise OutputError(
+            f"These sides contradict what {out} remembers.",
+            ("To continue that split", f"--previous {out}"),
+            *ANEW,
+        )
+    return continued, conclude(continued, previous, all_new=False)
+
+
+def conclude(made: Assignment, previous: PreviousRelease, *, all_new: bool) -> PreviousRelease:
+    """Say how today's rows relate to the earlier ones, in the notes and for the ledger."""
+    notes, exceptions = made.rows.notes, list(previous.exceptions)
+    if previous.memory and not (previous.memory.written_with or previous.fresh_test):
+        check_times_read_alike(previous.folder, made.rows, made.sides())
+    for result in made.results:
+        if not (result.remembered and result.placement):
+            continue
+        known, groups = result.placement.counts.known, result.placement.counts.total
+        found = counted(groups, result.placement.groups.linker.noun)
+        notes.findings.append(f"Recognised: {known:,} of {found} ({known / max(1, groups):.1%}).")
+        if result.placement is made.sources and not (known or all_new or result.rule.report_only):
+            raise DataError(
+                f"None of the {groups:,} sources is known to {previous.folder}. "
+                "If their ids or coordinates changed, they could now change side.",
+                "Check the id column, the units and the radius,",
+                ("or confirm that all are new", "--all-new"),
+            )
+    if previous.fresh_test and made.placement:
+        text = _fresh_population(made, made.placement)
+        exceptions.append({"event": "fresh-test", "text": text, "new_test": True})
+    if previous.memory is None:
+        exceptions.append(_replacement(made, previous.folder))
+    for exception in exceptions:
+        notes.warn(exception["text"])
+    return replace(previous, exceptions=exceptions)
+
+
+def _decide_after(scanned: Scan, recipe: Recipe, previous: PreviousRelease | None) -> Assignment:
+    earlier = None
+    if previous and previous.memory:
+        redrawn = recipe if previous.redraws else None
+        earlier = Earlier(scanned.rows.executor, previous.memory, redrawn, previous.fresh_test)
+    return decide(scanned, scanned.partitions(recipe, earlier is not None), recipe, earlier)
+
+
+def _fresh_population(made: Assignment, placement: Placement) -> str:
+    by_side, words = groups_by_side(made, placement), []
+    for sides in (slice(TEST, TEST + 1), slice(TEST)):
+        groups, rows = sum(by_side[sides]), made.counts[sides].sum()
+        words.append(
+            f"{counted(groups, placement.groups.linker.noun)} with {rows / groups:.3g} rows each"
+        )
+    return (
+        f"The old test became validation. The fresh test has only newcomers, which may be "
+        f"another population: it has {words[0]}, and development has {words[1]}."
+    )
+
+
+def _replacement(made: Assignment, folder: Path) -> dict[str, Any]:
+    """Count the new test's sources that the replaced split had in development."""
+    history, seen, reused = read_history(folder), None, True
+    text = "Any of the new test may have been development data."
+    with suppress(AstrosplitError):  # the old recipe may not suit these rows
+        seen, reused = _overlap_with(made, ask_sides(made.scan, *open_split(folder)))
+        text = f"{counted(seen, 'source')} of the new test had been development data."
+    return {
+        "event": "replace",
+        "text": f"The split was replaced. {text}",
+        "new_test": True,
+        # What is left of the old test is no fresher than it was.
+        "spent": (seen != 0 and history.fits > 0) or (reused and history.test != SEALED),
+        "test_sources_seen": seen,
+    }
+
+
+def _overlap_with(made: Assignment, old: Assignment) -> tuple[int, bool]:
+    """How many test groups were development data there, and whether any row was in its test."""
+    by_source = [
+        own
+        for own in old.results
+        if own.placement is old.sources and not own.rule.report_only and old.sources
+    ]
+    before = by_source[0].codes if by_source else old.outcomes  # whatever became of the row itself
+    for result in (
+        own for own in by_source or old.results if own.remembered and not own.rule.report_only
+    ):
+        assert result.placement is not None
+        known = result.placement.spread(
+            result.placement.groups.wholes.then(lambda own: own["sides"]), 0
+        )
+        before = before.then(lambda codes, sides: np.where(sides, codes, np.uint8(GAP)), known)
+
+    def relabel(now: Array, then: Array) -> Array:
+        """Of the new test: TRAIN if it was development data, and TEST if it was test."""
+        return np.where(
+            (now != TEST) | (then > TEST), GAP, np.where(then < TEST, TRAIN, TEST)
+        ).astype(np.uint8)
+
+    codes = made.rows.executor.map("Comparing", relabel, made.outcomes, before)
+    groups = overlap_of(made.rows, made.groups, codes).groups_by_side
+    return groups[TRAIN], groups[TEST] > 0

@@ -1,0 +1,196 @@
+"""Stage 7: writes an assignment to an output folder, whole or not at all."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from astrosplit._core.errors import OutputError, counted
+from astrosplit._core.progress import Advance, task
+from astrosplit.auditing.commands import Flag, shortest_inputs
+from astrosplit.auditing.remedies import Invocation
+from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.remember import remember
+from astrosplit.engine.scan import Reader, is_held
+from astrosplit.engine.summarise import summarise
+from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import at_once
+from astrosplit.output.assignments import (
+    ASSIGNMENTS_NAME,
+    LEAKS_NAME,
+    write_assignments,
+    write_leaks,
+)
+from astrosplit.output.folder import OutputFolder, refusing
+from astrosplit.output.ledger_file import LEDGER_NAME, append_entry, read_history
+from astrosplit.output.previous import PAGE_NAME, REPORT_NAME, PreviousRelease, holds_split
+from astrosplit.output.recipe_file import RECIPE_NAME, recipe_text
+from astrosplit.output.side_files import SideFiles, SideInput, WriteOptions, write_sides
+from astrosplit.report.model import Report
+
+
+def check_output(out: Path, inputs: Sequence[Path]) -> None:
+    """Refuse an unusable folder before any work is done."""
+    with refusing(out):
+        OutputFolder(out).check_inputs(inputs)
+
+
+def write_split(
+    made: Assignment, previous: PreviousRelease | None, out: Path, options: WriteOptions
+) -> Report:
+    """`previous` is the split in `out`, if one is there."""
+    scan, rows = made.scan, made.rows
+    inputs = [] if options.labels_only else _describe_inputs(made, options)
+    sides = SideFiles([own.path for own in scan.reader.parts], inputs, options, rows.whole_files)
+    flags: list[Flag] = [("aligned", ",".join(options.aligned or ()) or None)]
+    flags += [("copy", options.copy), ("format", options.format)]
+    flags += [("previous", out), ("replace", True)] if made.earlier else []
+    report, uses = summarise(made, Invocation(shortest_inputs(scan.items), str(out), flags))
+    report.not_checked.extend(sides.not_checked)
+    report.findings.extend(sides.findings)
+    memory = remember(made, uses)
+    _free_columns(made)
+
+    with _staged(
+        out, scan.paths, [*sides.names, *memory.names, LEDGER_NAME, RECIPE_NAME], options
+    ) as staged:
+        if holds_split(out) and not (previous and previous.is_still_in(out)):
+            raise OutputError(
+                f"Another run wrote to {out} while this one worked.", "Run this one again."
+            )
+        if previous is not None:
+            shutil.copyfile(previous.folder / LEDGER_NAME, staged / LEDGER_NAME)
+        for exception in previous.exceptions if previous else ():
+            append_entry(staged, made.digest, **exception)
+        append_entry(staged, made.digest, "split", text=f"Split {counted(rows.count, 'row')}.")
+        result = {"rows": rows.count, "digest": made.digest, "columns": rows.notes.columns}
+        (staged / RECIPE_NAME).write_text(recipe_text(made.recipe, result), "utf-8", "replace")
+        with task("Writing", rows.count) as advance:
+            jobs = [partial(_write_sides, made, sides, staged, advance)] * bool(inputs)
+            records = partial(_write_records, made, report, staged, options)
+            at_once(*jobs, partial(at_once, records, partial(memory.write, staged)))
+        sides.finish(staged)
+        scan.check_unchanged()
+    return report
+
+
+def write_audit(made: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
+    with _staged(out, made.scan.paths, [LEAKS_NAME], options) as staged:
+        write_leaks(staged / LEAKS_NAME, made.rows.files, made.rows.file_starts, made.offending)
+        _write_records(made, report, staged, options)
+
+
+def _free_columns(made: Assignment) -> None:
+    """Those that the memory does not need. Copying the rows takes room of its own."""
+    made.rows.forget()
+    if data := made.scan.reader.held:
+        rule = made.recipe.sources
+        data.release(rule.key_fields if rule else lambda table: [])
+
+
+def _batches(made: Assignment) -> list[list[int]]:
+    """The parts that one task takes: files that start in one partition, or else a single part."""
+    reader = made.scan.reader
+    starts = np.searchsorted(made.rows.starts, reader.starts[:-1], side="right")
+    together = [
+        starts[i] if own.path and not reader.held else ~i for i, own in enumerate(reader.parts)
+    ]
+    return [list(own) for _, own in groupby(range(len(together)), together.__getitem__)]
+
+
+def _describe_inputs(made: Assignment, options: WriteOptions) -> list[SideInput]:
+    reader, sides = made.scan.reader, made.sides
+    if made.rows.whole_files:
+        return [SideInput("fits", "", [side]) for side in sides().tolist()]
+
+    def describe(parts: list[int]) -> list[SideInput]:
+        return [SideInput.of(reader.table(i), _sides_of(reader, sides, i), options) for i in parts]
+
+    return [
+        own
+        for some in made.rows.executor.run("Writing", describe, [*zip(_batches(made))])
+        for own in some
+    ]
+
+
+def _write_sides(made: Assignment, files: SideFiles, folder: Path, advance: Advance) -> None:
+    reader, contents = made.scan.reader, made.scan.contents
+    if made.rows.whole_files:
+        targets = [f"{folder}/{name}" for name in files.names]
+        return reader.table(0).place_files(targets, files.options.copy, advance)
+    tell = advance if reader.held else _tell_nobody
+    step = partial(
+        _write_parts, reader, made.sides, folder.absolute(), files.of_inputs, files.options, tell
+    )
+    calls = [(batch, contents[batch[0]]) for batch in _batches(made)]
+    for call in (call for call in calls if is_held(call[1])):
+        step(*call)
+    made.rows.executor.run("Writing", step, [call for call in calls if not is_held(call[1])])
+    return None
+
+
+def _write_parts(
+    reader: Reader,
+    sides: Callable[[], Array],
+    folder: Path,
+    names: Sequence[Mapping[int, str]],
+    options: WriteOptions,
+    advance: Advance,
+    parts: list[int],
+    content: Any,
+) -> None:
+    for part in (part for part in parts if names[part]):
+        table, own = reader.table(part, content), _sides_of(reader, sides, part)
+        if not reader.held:
+            SideInput.of(table, own, options)  # which aligns the table that was opened anew
+            for name in names[part].values():
+                (folder / name).unlink(missing_ok=True)  # what a worker left when it died
+        write_sides(table, own, folder, names[part], options, advance)
+
+
+def _sides_of(reader: Reader, sides: Callable[[], Array], part: int) -> Array:
+    return sides()[reader.starts[part] : reader.starts[part + 1]]
+
+
+def _tell_nobody(rows: int) -> None:
+    """A worker cannot reach the progress bar."""
+
+
+def _write_records(made: Assignment, report: Report, staged: Path, options: WriteOptions) -> None:
+    partitions = zip(made.outcomes, made.groups, made.folds or repeat(None), strict=False)
+    write_assignments(staged / ASSIGNMENTS_NAME, made.rows.files, made.rows.file_starts, partitions)
+    (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
+    if options.html:
+        page = report.to_html()
+        if not report.audit:
+            from astrosplit.report.ledger_section import with_history
+
+            page = with_history(page, read_history(staged))
+        (staged / PAGE_NAME).write_text(page, "utf-8", "replace")
+
+
+@contextmanager
+def _staged(
+    out: Path, inputs: Sequence[Path], own: list[str], options: WriteOptions
+) -> Iterator[Path]:
+    """A place for the common files and the command's `own`, of which the last marks it."""
+    folder, names = (
+        OutputFolder(out),
+        [*own, ASSIGNMENTS_NAME, REPORT_NAME, *[PAGE_NAME] * options.html],
+    )
+    with refusing(out), folder.locked():
+        folder.check_inputs(inputs)
+        if (earlier := folder.our_files()) and own[-1] not in earlier:
+            raise OutputError(
+                f"{out} holds the output of another astrosplit command.",
+                ("Write to a new folder", "--out NEW"),
+            )
+        yield folder.stage(names, (LEDGER_NAME, PAGE_NAME), replace=options.replace)
+        folder.commit(names)

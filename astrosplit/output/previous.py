@@ -1,0 +1,128 @@
+"""What a run takes over from an earlier output folder: its recipe, its memory and its ledger."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from astrosplit._core.errors import AstrosplitError, FileError, OutputError, RequestError
+from astrosplit.output.folder import OutputFolder
+from astrosplit.output.ledger_file import read_entries, read_history
+from astrosplit.output.migration import with_files_read_again
+from astrosplit.output.recipe_file import RECIPE_NAME, read_recipe
+from astrosplit.releases.memory import MEMORY_NAME, RESTORE, Memory
+from astrosplit.rules.recipe import Recipe
+
+REPORT_NAME, PAGE_NAME = "report.json", "report.html"
+ANEW = (("To keep both splits", "--out NEW"), ("To start anew", "--replace"))
+
+
+@dataclass(frozen=True)
+class PreviousRelease:
+    """The folder that a run follows, and the deliberate exceptions that it makes."""
+
+    folder: Path
+    releases: tuple[str, ...]  # as they were when it was read
+    memory: Memory | None = None  # None if the run starts anew
+    exceptions: list[dict[str, Any]] = field(default_factory=list)
+    redraws: bool = False  # the validation side
+    fresh_test: bool = False
+
+    def is_still_in(self, folder: Path) -> bool:
+        same = self.folder.resolve() == folder.resolve()
+        return same and start_anew(folder).releases == self.releases
+
+
+def holds_split(folder: Path) -> bool:
+    return folder.is_dir() and RECIPE_NAME in OutputFolder(folder).our_files()
+
+
+def releases_in(folder: Path) -> tuple[str, ...]:
+    return Memory.open(folder).releases
+
+
+def require_split(folder: Path) -> None:
+    if not (folder / RECIPE_NAME).is_file():
+        raise RequestError(f"{folder} holds no split.", "Name the --out folder of an earlier run.")
+
+
+def open_split(folder: Path) -> tuple[Recipe, Memory]:
+    """Its recipe and its memory, which must have been written together."""
+    require_split(folder)
+    memory, (recipe, digest) = Memory.open(folder), read_recipe(folder)
+    if written := memory.written_with:
+        same_run, same_rules = written["digest"] == digest, written["recipe"] == recipe.essentials()
+    else:  # before format 3, only the other files can tell
+        size = OutputFolder(folder).our_files().get(MEMORY_NAME)
+        same_run = size in (None, (folder / MEMORY_NAME).stat().st_size)
+        reported = (
+            json.loads(path.read_bytes())["rules"]
+            if (path := folder / REPORT_NAME).exists()
+            else []
+        )
+        same_rules = all(
+            own["description"].replace(" and by aliases", "")
+            == rule.description.replace(" and by aliases", "")
+            for own, rule in zip(reported, recipe.deciding, strict=False)
+        )
+    if not same_run:
+        raise FileError(
+            f"The {MEMORY_NAME} in {folder} was written by another run than its {RECIPE_NAME}.",
+            "With it, sources could change side.",
+            *RESTORE,
+        )
+    if not same_rules:
+        raise FileError(
+            f"The {RECIPE_NAME} in {folder} was edited, and no longer fits its {MEMORY_NAME}.",
+            "Under other rules, sources could change side.",
+            *RESTORE,
+        )
+    return recipe, replace(memory, migrated=partial(with_files_read_again, memory.folder))
+
+
+def follow(
+    folder: Path, given: Recipe, *, fresh_test: bool = False
+) -> tuple[Recipe, PreviousRelease]:
+    """The recipe in `folder`, which `given` may contradict only in its validation share."""
+    (recorded, memory), exceptions = open_split(folder), []
+    read_history(folder)  # a ledger that cannot be inherited is refused before any work
+    recipe = replace(given, validation=None).within(recorded, folder, *ANEW)
+    if given.validation not in (None, recipe.validation):
+        text = f"The validation share went from {recipe.validation} to {given.validation}."
+        exceptions.append({"event": "new-validation", "text": text})
+        recipe = recipe.with_validation(given.validation)
+    if fresh_test and not all(rule.hashed for rule in recipe.rules):
+        raise RequestError(
+            "A fresh test is drawn by hash, and this recipe has a cut or a holdout.",
+            ("Give a later cut or other values, and start anew", "--replace"),
+        )
+    return recipe, PreviousRelease(
+        folder, memory.releases, memory, exceptions, bool(exceptions), fresh_test
+    )
+
+
+def start_anew(folder: Path) -> PreviousRelease:
+    require_split(folder)
+    try:
+        return PreviousRelease(folder, releases_in(folder))
+    except AstrosplitError:  # replacing is the way on from a damaged memory
+        return PreviousRelease(folder, ())
+
+
+def predecessor(out: Path, previous: Path | None) -> Path | None:
+    """The folder to follow: `out` if a split is there, which must then descend from `previous`."""
+    if not holds_split(out):
+        return previous
+    if previous is not None and previous.resolve() != out.resolve():
+        require_split(previous)
+        inherited = read_entries(out)[0]
+        same_ledger = all(entry in inherited for entry in read_entries(previous)[0])
+        if not (same_ledger and releases_in(previous)[-1] in releases_in(out)):
+            raise OutputError(
+                f"{out} holds a split that lacks part of the history of {previous}.",
+                ("Write to a new folder", "--out NEW"),
+            )
+    return out

@@ -1,0 +1,113 @@
+"""The working files of a run in partitions. Every worker sees them, whole or not at all."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import pickle
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from astrosplit._core.errors import OutputError
+from astrosplit.io.arrow import to_arrow, values_of
+from astrosplit.parallel.tables import Tables, taken
+
+ROOMIER = "Set ASTROSPLIT_SCRATCH to a folder that has room, and that every worker sees."
+_MAPPED_BYTES = 2**16  # larger arrays are mapped into memory, and read only if they are used
+_ALIGNMENT = 64
+
+
+class ScratchDir:
+    """A private folder. It is removed with this object, but not with a worker's copy of it."""
+
+    def __init__(self, parent: str | Path | None) -> None:
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=".astrosplit-", dir=parent)).absolute()
+        except OSError as error:
+            where = parent or tempfile.gettempdir()
+            raise OutputError(
+                f"{where} cannot hold working files: {error.strerror}.", ROOMIER
+            ) from error
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path}
+
+    def file(self, name: object) -> Path:
+        return self.path / str(name)
+
+    @contextmanager
+    def writing(self, name: object) -> Iterator[IO[bytes]]:
+        draft = self.file(uuid.uuid4().hex)
+        with draft.open("wb") as stream:
+            yield stream
+        os.replace(draft, self.file(name))
+
+    def put(self, name: object, value: Any) -> None:
+        large: list[memoryview] = []
+
+        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+            small = buffer.raw().nbytes < _MAPPED_BYTES
+            large.extend([] if small else [buffer.raw()])
+            return small
+
+        body = pickle.dumps(value, 5, buffer_callback=stays_inside)
+        with self.writing(name) as stream:
+            pickle.dump((body, [own.nbytes for own in large]), stream, 5)
+            for own in large:
+                stream.write(bytes(-stream.tell() % _ALIGNMENT))
+                stream.write(own)
+
+    def get(self, name: object) -> Any:
+        with self.file(name).open("rb") as stream:
+            (body, sizes), large = pickle.load(stream), []
+            if sizes:
+                at, whole = stream.tell(), mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+            for size in sizes:
+                at += -at % _ALIGNMENT + size
+                large.append(memoryview(whole)[at - size : at])
+        return pickle.loads(body, buffers=large)
+
+    def put_rows(self, name: object, tables: Tables, shards: int) -> None:
+        """As an Arrow IPC file, in the order of the column `to`.
+
+        Its one row has a list for each column, so that tables of any length share the file.
+        """
+        lists = {}
+        for table, columns in tables.items():
+            to = columns["to"].astype(np.min_scalar_type(shards))
+            for column, values in taken(columns | {"to": to}, to.argsort(kind="stable")).items():
+                ends = to_arrow(np.array([0, len(to)]))
+                lists[f"{column} {table}"] = pa.LargeListArray.from_arrays(ends, to_arrow(values))
+        batch = pa.RecordBatch.from_arrays(list(lists.values()), list(lists))
+        with self.writing(name) as stream, pa.ipc.new_file(stream, batch.schema) as writer:
+            writer.write_batch(batch)
+
+    def get_rows(self, name: object, first: int, stop: int) -> Tables:
+        """Those for the shards from `first` to before `stop`. No other row is read."""
+        with pa.memory_map(str(self.file(name))) as source:
+            batch = pa.ipc.open_file(source).get_batch(0)
+        tables: Tables = {}
+        for label, cells in zip(batch.schema.names, batch.columns, strict=True):
+            column, _, table = label.partition(" ")
+            tables.setdefault(table, {})[column] = values_of(cells.values)
+        return {
+            table: taken(
+                own, slice(*own["to"].searchsorted(np.array([first, stop], own["to"].dtype)))
+            )
+            for table, own in tables.items()
+        }
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must leave it to the parent
+        shutil.rmtree(folder, ignore_errors=True)
