@@ -159,8 +159,7 @@ def scan_radii(
     steps = []
     with task("Linking", len(ladder)) as advance:
         for radius_deg in ladder:
-            steps.append(_step(radius_deg, linker.sky_labeling(data, radius_deg)))
-            data.release(recipe.needs)  # frees the labels; positions and tracks last
+            steps.append(_step(radius_deg, linker.on_the_sky(data, radius_deg)))
             advance(1)
     return RadiusScan(data.rows, unplaced, rows.notes.columns, steps, rows.notes.warnings)
 

@@ -137,7 +137,6 @@ class Dataset:
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
-        self._lasting: set[Hashable] = set()
         tables = choose_tables(items, needs, hdu, per_file, headers)
         columns: list[dict[str, Column]] = [{} for _ in tables]
         if most_rows is not None:
@@ -198,14 +197,10 @@ class Dataset:
                 raise error
             self.notes.absent[what] = error
 
-    def once(self, key: Hashable, work: Callable[[], Result], *, lasting: bool = False) -> Result:
-        """The result of `work`, kept for whoever next asks with this key.
-
-        What is `lasting` outlives `release`, because a split's memory is about to need it.
-        """
+    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """The result of `work`, kept for whoever next asks with this key."""
         if key not in self._memory:
             self._memory[key] = work()
-            self._lasting |= {key} if lasting else set()
         return self._memory[key]
 
     def aside(self) -> Dataset:
@@ -220,13 +215,11 @@ class Dataset:
         twin._memory = {}
         return twin
 
-    def release(self, keep: Needs) -> None:
-        """Free the columns that `keep` does not name. They are read again if needed."""
-        for key in [key for key in self._memory if key not in self._lasting]:
-            del self._memory[key]
+    def release(self) -> None:
+        """Free the columns, and all that was kept of them. They are read again if needed."""
+        self._memory.clear()
         for part in self.parts:
-            names = {field.name for field in keep(part.table)}
-            part.columns = {name: own for name, own in part.columns.items() if name in names}
+            part.columns = {}
 
 
 def stacked(arrays: Sequence[Array]) -> Array:

@@ -38,7 +38,7 @@ def read_footprints(data: Dataset) -> tuple[Array, Array]:
     """The row, and the corners in ICRS, of each image that has a celestial WCS."""
     table = data.parts[0].table
     assert isinstance(table, Observations)
-    return data.once("corners", lambda: _read_footprints(table), lasting=True)
+    return data.once("corners", lambda: _read_footprints(table))
 
 
 def _read_footprints(table: Observations) -> tuple[Array, Array]:

@@ -119,7 +119,7 @@ def read_keys(
         own.missing = [*data.missing, *unknown]
         return _read_keys(own, name, salt)
 
-    return data.once(("keys", name, salt, unknown), read, lasting=True)
+    return data.once(("keys", name, salt, unknown), read)
 
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:

@@ -81,7 +81,7 @@ def read_positions(
 ) -> Positions | None:
     """None if no table has positions. With `any_pair`, the first of several pairs will do."""
     positions, used = data.once(
-        (columns, any_pair), lambda: _read_positions(data, columns, any_pair), lasting=True
+        (columns, any_pair), lambda: _read_positions(data, columns, any_pair)
     )
     for words in used:
         data.notes.used(role, words)

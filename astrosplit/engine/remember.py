@@ -71,6 +71,8 @@ def remember(assignment: Assignment, uses: Parts[Tables] | None) -> NewMemory:
             rules[name] = placement.groups.pieces.then(
                 _stored, placement.pieces, ended, linker, weighed, parted, len(assignment.rows)
             )
+            if not parted:  # now, so that the columns can be freed
+                rules[name] = Parts.of([*rules[name]])
             mark.update(repr(placement.counts.hashes).encode())
     contents = {"releases": (*before, mark.hexdigest()[:16]), "written_with": written_with}
     return NewMemory(assignment.rows.executor, rules | ({USES: uses} if uses else {}), contents)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +12,13 @@ from astrosplit.engine.group import TWIN_DEG, Groups, least_hashes
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import first_row_per_group, look_up
 from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sky_sieve import near_other_ids
 from astrosplit.kernels.sky_tracks import Span
 from astrosplit.kernels.sorting import factorize
 from astrosplit.parallel.executor import Executor, Parts
 from astrosplit.parallel.reductions import components, share_keys
 from astrosplit.parallel.routing import by_node, node_ids
-from astrosplit.parallel.tables import Columns, Tables, length, stacked_columns, taken
+from astrosplit.parallel.tables import Columns, Tables, length, only, taken
 from astrosplit.releases.identifiers import on_the_sky
 
 CLOSE_DEG = TWIN_DEG / 2  # distinct stars are seldom this close, even in a crowded field
@@ -42,11 +41,10 @@ class Twins:
 
 def find_twins(rows: Partitions, groups: Groups) -> Twins | None:
     executor, linker, pieces = rows.executor, groups.linker, groups.pieces
-    once: Callable[..., Any] = _always
-    if alone := groups.alone:  # which rows are near other sources is kept for the remedies
-        pieces, once = Parts(lambda _: alone.places(), 1), rows.data[0].once
+    if alone := groups.alone:
+        pieces = Parts(lambda _: alone.places(), 1)
     nodes = groups.to_pieces(groups.wholes.then(_nodes, groups.wholes.numbers))
-    pairs = executor.map("Looking for twins", _pairs, pieces, nodes, linker.span, once)
+    pairs = executor.map("Looking for twins", _pairs, pieces, nodes, linker.span)
     if not any(length(links) for links, _ in pairs):
         return None
     sent = components(executor, pairs.then(itemgetter(0))).then(lambda own: ({"roots": own}, None))
@@ -56,43 +54,21 @@ def find_twins(rows: Partitions, groups: Groups) -> Twins | None:
     return Twins(executor, found)
 
 
-def _always(key: object, work: Callable[[], Any]) -> Any:
-    return work()
-
-
 def _nodes(wholes: Columns, shard: int) -> Columns:
     return {"node": node_ids(shard, np.arange(length(wholes)))}
 
 
-def _pairs(
-    tables: Tables, nodes: Columns, span: Span, once: Callable[..., Any]
-) -> tuple[Columns, Array]:
+def _pairs(tables: Tables, nodes: Columns, span: Span) -> tuple[Columns, Array]:
     """The links between twins in one shard, and those twins that are close."""
     if "places" not in tables:
         return dict.fromkeys(("node", "other"), nodes["node"][:0]), nodes["node"][:0]
-    tables = {name: tables[name] for name in ("places", "tracks") if name in tables}
-
-    def crowded() -> tuple[Array, Array]:
-        points, (clumps, count) = on_the_sky(tables, TWIN_DEG, span)
-        rows = _in_mixed_clumps(points["group"], clumps, count)
-        return rows, clumps[rows]
-
-    rows, clumps = once(("crowded", length(tables["places"]), str(span)), crowded)
-    still = np.count_nonzero(rows < length(tables["places"]))
-    points = stacked_columns(
-        [
-            taken(own, chosen)
-            for own, chosen in zip(
-                tables.values(),
-                (rows[:still], rows[still:] - length(tables["places"])),
-                strict=False,
-            )
-        ]
-    )
-    own, (clumps, distinct) = (
-        look_up(nodes["node"], points["group"]),
-        factorize(clumps.astype("u8")),
-    )
+    if "tracks" not in tables:  # a track could reach any row
+        places = only(tables["places"], "ra", "dec", "group")
+        tables = {"places": taken(places, near_other_ids(*places.values()))}
+    points, (clumps, count) = on_the_sky(tables, TWIN_DEG, span)
+    rows = _in_mixed_clumps(points["group"], clumps, count)
+    points, (clumps, distinct) = taken(points, rows), factorize(clumps[rows].astype("u8"))
+    own = look_up(nodes["node"], points["group"])
     pairs = np.column_stack([own, own[first_row_per_group(clumps, len(distinct))][clumps]])
     pairs = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
     close = _in_mixed_clumps(own, *sky_groups(points["ra"], points["dec"], CLOSE_DEG))

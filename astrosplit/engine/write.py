@@ -56,7 +56,9 @@ def write_split(
     report.not_checked.extend(sides.not_checked)
     report.findings.extend(sides.findings)
     memory = remember(made, uses)
-    _free_columns(made)
+    made.rows.forget()
+    if scan.reader.held:  # copying the rows takes room of its own
+        scan.reader.held.release()
 
     with _staged(
         out, scan.paths, [*sides.names, *memory.names, LEDGER_NAME, RECIPE_NAME], options
@@ -85,14 +87,6 @@ def write_audit(made: Assignment, report: Report, out: Path, options: WriteOptio
     with _staged(out, made.scan.paths, [LEAKS_NAME], options) as staged:
         write_leaks(staged / LEAKS_NAME, made.rows.files, made.rows.file_starts, made.offending)
         _write_records(made, report, staged, options)
-
-
-def _free_columns(made: Assignment) -> None:
-    """Those that the memory does not need. Copying the rows takes room of its own."""
-    made.rows.forget()
-    if data := made.scan.reader.held:
-        rule = made.recipe.sources
-        data.release(rule.key_fields if rule else lambda table: [])
 
 
 def _batches(made: Assignment) -> list[list[int]]:

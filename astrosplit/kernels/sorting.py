@@ -34,7 +34,7 @@ def sort_into_runs(keys: Array, key_bits: int = 64) -> Runs:
     packed = np.empty(len(keys), np.uint64)
     parts = bands(len(keys))
     in_parallel(lambda part: _pack(keys[part], part.start, dropped, shift, packed[part]), parts)
-    _sort_in_parallel(packed, parts)
+    sort_in_parallel(packed, parts)
 
     # Move each cut to the start of its tie, so that no run spans two threads.
     cuts = np.searchsorted(packed, [packed[part.start] >> shift << shift for part in parts])
@@ -113,11 +113,11 @@ def factorize_whole_floats(values: Array) -> tuple[Array, Array]:
 
 def has_repeats(keys: Array) -> bool:
     """Sorts `keys` in place."""
-    _sort_in_parallel(keys, bands(len(keys)))
+    sort_in_parallel(keys, bands(len(keys)))
     return bool((keys[1:] == keys[:-1]).any())
 
 
-def _sort_in_parallel(values: Array, parts: list[slice]) -> None:
+def sort_in_parallel(values: Array, parts: list[slice]) -> None:
     """Partition at the cuts between `parts`, halving, then sort each part."""
 
     def halve(span: list[slice]) -> list[list[slice]]:

@@ -30,7 +30,8 @@ def loose_spellings(text: Text) -> tuple[Array, Array, Array]:
 def spelling_styles(text: Text) -> set[int]:
     """One or two of the styles that occur. Ids of one style cannot be spellings of each other."""
     found = np.zeros(2, np.uint64)
-    return set(found[: _find_styles(text.data, text.offsets, found)].tolist())
+    separated = bool((text.content == _DASH).any() or (text.content == _LOW_LINE).any())
+    return set(found[: _find_styles(text.data, text.offsets, separated, found)].tolist())
 
 
 NUMBER_STYLE = 0  # of ids that have no prefix, and nothing to drop
@@ -93,13 +94,15 @@ def _fingerprint(data: Array, offsets: Array, whole: Array, stem: Array, alone: 
 
 
 @kernel
-def _find_styles(data: Array, offsets: Array, found: Array) -> int:
+def _find_styles(data: Array, offsets: Array, separated: bool, found: Array) -> int:
     count = 0
     for i in range(len(offsets) - 1):
         start, stop = offsets[i], offsets[i + 1]
         if stop > start:
-            prefix = min(_prefix_end(data, start, stop) - start, 2)
-            style = _loose(data, start, stop)[1] + np.uint64(prefix)
+            number, style = _prefix_end(data, start, stop), np.uint64(0)
+            if separated or data[number] == _ZERO or number == start:
+                style = _loose(data, start, stop)[1]
+            style += np.uint64(min(number - start, 2))
             if count == 0 or style != found[0]:
                 found[count] = style
                 count += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -93,22 +94,18 @@ class SourceLinker(Linker):
             return found
 
         key = "motions", rule.position_columns, rule.epoch, rule.motion, guess
-        return data.once((key, self.unknown_positions), read, lasting=True)
+        return data.once((key, self.unknown_positions), read)
 
-    def sky_labeling(self, data: Dataset, radius_deg: float) -> Labeling:
+    def on_the_sky(self, data: Dataset, radius_deg: float) -> Labeling:
         """The groups that positions and their motions make."""
-
-        def link() -> Labeling:
-            positions, tracks = self.positions(data), self.motions(data).tracks
-            still = sky_groups(*positions, radius_deg)
-            if not len(tracks.groups):
-                return still
-            tracks = tracks.regrouped(still[0])
-            merged = join_along_tracks(*positions, still, tracks, self.span, radius_deg)
-            return relabeled(still[0], merged)
-
-        moving = self.rule.epoch, self.rule.motion, self.guesses_epochs, str(self.span)
-        return data.once((self.rule.position_columns, "links", radius_deg, moving), link)
+        positions, tracks = self.positions(data), self.motions(data).tracks
+        still = sky_groups(*positions, radius_deg)
+        if not len(tracks.groups):
+            return still
+        tracks = tracks.regrouped(still[0])
+        return relabeled(
+            still[0], join_along_tracks(*positions, still, tracks, self.span, radius_deg)
+        )
 
     def group(self, data: Dataset) -> Grouping:
         rule = self.rule
@@ -158,7 +155,9 @@ class SourceLinker(Linker):
             labelings.insert(0, overlaps)
         if self.radius_deg:
             positions = self.positions(data).completed_by(positions)
-            labelings.insert(0, self.sky_labeling(data, self.radius_deg))
+            moving = self.rule.epoch, self.rule.motion, self.guesses_epochs, str(self.span)
+            key = self.rule.position_columns, "links", self.radius_deg, moving
+            labelings.insert(0, data.once(key, partial(self.on_the_sky, data, self.radius_deg)))
         labels, count = labeling = merge_labelings(labelings)
         if aliases := self.aliases:  # which match in every id column
             plain = self.ids(data, salted=False)
