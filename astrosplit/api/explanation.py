@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from astrosplit._core.errors import AstrosplitError, DataError, counted, listing, printable
 from astrosplit.columns.keys import SEPARATOR, salt_prefix, typed_keys
 from astrosplit.columns.positions import Positions, parse_position
-from astrosplit.columns.sky_cells import sky_cells
 from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.sky_buffer import near_targets
+from astrosplit.kernels.sky_cells import sky_cells
 from astrosplit.kernels.sky_grid import build_grid
 from astrosplit.kernels.text import Text
 from astrosplit.output.assignments import ASSIGNMENTS_NAME
@@ -144,7 +144,7 @@ def _key(own: Tables, recipe: Recipe, key: int) -> str | None:
     texts = [text for names in names_in(own).values() for text in names["text"].tolist()]
     if recipe.sources and len((places := own.get("places", {})).get("ra", ())):
         order = recipe.sources.cell_order
-        cells = sky_cells(Positions(places["ra"], places["dec"]), order)
+        cells = sky_cells(places["ra"], places["dec"], order)
         texts += [f"hpx{order}:{cell}" for cell in np.unique(cells)]
     match = md5_hashes(Text.of(texts), salt_prefix(recipe.salt)) == np.uint64(key)
     return texts[match.argmax()].replace(chr(SEPARATOR), "+") if match.any() else None

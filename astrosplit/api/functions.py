@@ -163,6 +163,8 @@ def audit(
     test: Any = None,
     id: Names = (),
     radius: Any = None,
+    extent: Any = None,
+    extent_unit: Any = None,
     overlap: bool = False,
     ra: str | None = None,
     dec: str | None = None,
@@ -219,12 +221,14 @@ def audit(
         motion=motion,
     )
     rules: list[Rule] = []
-    if id or radius is not None or overlap or as_tuple(aliases):
+    if id or radius is not None or overlap or any(map(as_tuple, (aliases, extent, extent_unit))):
         rules.append(
             dataclasses.replace(
                 nearby,
                 id=id,
                 radius=radius,
+                extent=extent,
+                extent_unit=extent_unit,
                 overlap=overlap,
                 trust_id=trust_id,
                 partial_id=partial_id,

@@ -181,7 +181,7 @@ def _stacked_with_gaps(pieces: list[Columns]) -> Columns:
 
 def _positions(data: Dataset, recipe: Recipe, linker: Linker | None) -> Columns:
     try:
-        if linker and (linker.radius_deg or linker.checks_twins):
+        if linker and (linker.links_places or linker.checks_twins):
             return linker.positions(data)._asdict()
         columns = recipe.sources.position_columns if recipe.sources else PositionColumns()
         found = read_positions(data, columns, "position", any_pair=True)

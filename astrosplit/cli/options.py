@@ -16,6 +16,8 @@ MOTION = [
 LINKS = [
     values("--id", "COL", "Link rows of equal id. A+B is a composite."),
     value("--radius", "ANGLE", "Link rows at most this far apart, as 1arcsec."),
+    values("--extent", "COL|ANGLE", "Make rows discs, and link those that touch."),
+    value("--extent-unit", "ANGLE", "That column's unit, as arcsec or 2arcmin."),
     values("--aliases", "FILE", "Link the two ids on each line of a table."),
     switch("--overlap", "Link images whose footprints overlap."),
     *MOTION,

@@ -50,7 +50,8 @@ def run_audit(
         found, results, suspects = {}, [], outcomes.then(lambda own: own <= TEST)
         if rule := recipe.sources:
             rows.notes.used("checked as", rule.description)
-            sources = group_only(rows, rule.linker(rows, recipe, None, guess=not asked))
+            linker = rule.linker(rows, recipe, None, guess=not asked)
+            sources = group_only(rows, replace(linker, keyed=False))
             results.append(RuleResult(rule, outcomes, False, sources))
             overlaps = _overlaps(rows, recipe, rule, sources, outcomes)
             if keyless := overlaps[SAME_SOURCE].keyless_rows:
@@ -93,7 +94,7 @@ def _overlaps(
         found["same-id"] = overlap.with_leaks_of(found.get("same-id"))
     linked = replace(rule, radius=DEFAULT_RADIUS, by_digits=False) if own.checks_twins else rule
     whole = by(linked) if own.checks_twins else source_overlap(sources, outcomes)
-    if linked.radius:
+    if linked.radius or linked.extent:
         alone = replace(linked, id=None, aliases=(), overlap=False)
         found["same-position"] = whole if alone == linked else by(alone)
     return found | {SAME_SOURCE: whole}

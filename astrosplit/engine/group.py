@@ -134,7 +134,8 @@ def merge_groups(
 ) -> tuple[tuple[Parts[Tables], Parts[Columns], Merge, Merge | None], Parts[Any]]:
     """The pieces, the wholes and the two merges; and what the first `answered` senders kept."""
     reach = linker.radius_deg or TWIN_DEG * linker.checks_twins
-    edges = band_edges(linker.some_decs, shards, reach) if reach and shards > 1 else None
+    banded = (reach or linker.extents) and shards > 1
+    edges = band_edges(linker.some_decs, shards, reach) if banded else None
     route = partial(_to_homes, edges=edges, reach=reach, span=linker.span)
     received, kept = executor.shuffle("Grouping", sent, route, shards)
     received = executor.lazy(_numbered_through, received)
@@ -205,7 +206,8 @@ def _to_homes(
     if edges is not None and "places" in tables:
         homes[tables["places"]["group"]] = bands_of(edges, tables["places"]["dec"])
         for kind, own in only(tables, "places", "tracks").items():
-            below, above = 0, reach * (1 + 1e-5) + 1e-12  # of two rows, the southern goes north
+            below = own.get("extent", 0)
+            above = (reach + below) * (1 + 1e-5) + 1e-12  # of two points, the southern goes north
             if kind == "tracks":
                 years = np.nan_to_num(np.maximum(span[1] - own["epoch"], own["epoch"] - span[0]))
                 below = above = above + np.hypot(own["east"], own["north"]) * years

@@ -48,9 +48,12 @@ def share_keys(
 def _unite(tables: Tables, unite: Callable[..., Array]) -> tuple[Tables, Tables]:
     answers, distinct = {}, {}
     for name, own in tables.items():
-        codes, keys = factorize(own["key"])
-        bits = unite(own["bits"], codes, len(keys))
-        answers[name] = return_address(own) | {"bits": look_up(bits, codes)}
+        keys, bits, of_rows = own["key"], own["bits"], own["bits"]
+        if not (keys[1:] > keys[:-1]).all():  # if they rise, none is there twice
+            codes, keys = factorize(keys)
+            bits = unite(bits, codes, len(keys))
+            of_rows = look_up(bits, codes)
+        answers[name] = return_address(own) | {"bits": of_rows}
         distinct[name] = {"key": keys, "bits": bits}
     return answers, distinct
 

@@ -3,7 +3,7 @@
 | Table | Columns, besides `group` |
 |---|---|
 | `names SPACE` | `hash` without salt, and `text`: the ids of one column, periods, or values |
-| `places` | `ra`, `dec`, and in a memory with a margin the `side` that rows there ended on |
+| `places` | `ra`, `dec`, any `extent`, and with a margin the `side` that rows there ended on |
 | `tracks` | `ra`, `dec`, `east`, `north`, `epoch` |
 | `outlines` | `corners` |
 
@@ -19,6 +19,7 @@ from astrosplit.kernels.components import Labeling, merge_groups, relabeled
 from astrosplit.kernels.footprint_links import overlap_groups
 from astrosplit.kernels.groupwise import bits_per_group, first_row_per_group, look_up
 from astrosplit.kernels.mixing import mixed
+from astrosplit.kernels.sky_discs import disc_groups
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import Span, Tracks, join_along_tracks
 from astrosplit.kernels.sorting import factorize, has_repeats
@@ -26,7 +27,7 @@ from astrosplit.kernels.spelling import loose_spellings
 from astrosplit.parallel.tables import Columns, Tables, length, only, stacked_columns, taken
 
 NAMES = "names "
-_STORED = ("group", "hash", "text", "weak", "side", "corners", *Tracks._fields[1:])
+_STORED = ("group", "hash", "text", "weak", "side", "corners", "extent", *Tracks._fields[1:])
 
 
 def names_in(tables: Tables) -> Tables:
@@ -64,6 +65,8 @@ def link(
     links = [(tables[space]["group"], labeling) for space, labeling in names.items()]
     if "outlines" in tables:
         links.append((tables["outlines"]["group"], overlap_groups(tables["outlines"]["corners"])))
+    if "extent" in (discs := tables.get("places", {})):
+        links.append((discs["group"], disc_groups(discs["ra"], discs["dec"], discs["extent"])))
     if radius_deg and "places" in tables:
         places, clumps = on_the_sky(tables, radius_deg, span)
         links.append((places["group"], clumps))
@@ -98,7 +101,7 @@ def distinct(columns: Columns) -> Columns:
     own = only(columns, *_STORED)
     if "corners" in own:
         return taken(own, np.unique(own["corners"].reshape(-1, 12), axis=0, return_index=True)[1])
-    values = [*only(own, "hash", *Tracks._fields[1:]).values()]
+    values = [*only(own, "hash", "extent", *Tracks._fields[1:]).values()]
     if not has_repeats(mixed(*values)):
         return own
     codes, keys = factorize(

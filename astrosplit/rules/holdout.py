@@ -20,7 +20,7 @@ from astrosplit.columns.partitions import Partitions
 from astrosplit.io.sequences import to_column
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import count_each, histogram
+from astrosplit.kernels.groupwise import histogram, look_up
 from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.text import Text
 from astrosplit.parallel.executor import Parts
@@ -91,28 +91,26 @@ class Holdout(Rule):
 
     def decide(self, data: Dataset) -> Array:
         keys = read_keys(data, self.column, None, "category")
-        codes = np.full(data.rows, TRAIN, np.uint8)
+        labels, distinct = keys.numbered
+        codes = np.full(len(distinct), TRAIN, np.uint8)
         for side, names in ((TEST, self.test), (VALIDATION, self.validation or ())):
             texts = self._key_texts(data, names)
-            own = np.isin(keys.hashes, md5_hashes(Text.of(texts))) & ~keys.missing
-            stray = np.isin(keys.hashes, md5_hashes(Text.of(f"{t}." for t in texts))) & ~own
+            hashes = md5_hashes(Text.of(texts))
+            own = np.isin(distinct, hashes)
+            stray = np.isin(distinct, md5_hashes(Text.of(f"{t}." for t in texts))) & ~own
             if stray.any():
+                rows = np.flatnonzero(np.isin(labels, np.flatnonzero(stray)))
                 raise DataError(
-                    f"{self.column!r} also holds {keys.label(int(stray.argmax()))!r}, which would "
+                    f"{self.column!r} also holds {keys.label(rows[0])!r}, which would "
                     "not be held out.",
                     "Name it too, or mend its spelling.",
-                    rows=np.flatnonzero(stray) + data.first_row,
+                    rows=rows + data.first_row,
                 )
             codes[own] = side
-        names = self.test + (self.validation or ())
-        texts = self._key_texts(data, names)
-        for name, text, rows in zip(
-            names, texts, count_each(keys.hashes, md5_hashes(Text.of(texts))), strict=True
-        ):
-            if not ((text and rows) or data.continues):
-                data.lacks((self, name), _unknown(keys, name))
-        codes[keys.missing] = NO_KEY
-        return codes
+            for name, found in zip(names, np.isin(hashes, distinct), strict=True):
+                if not (found or data.continues):
+                    data.lacks((self, name), _unknown(keys, name))
+        return look_up(np.append(codes, np.uint8(NO_KEY)), labels)
 
     def _key_texts(self, data: Dataset, names: Sequence[str]) -> list[str]:
         composite = len(self.needs(data.parts[0].table)) > 1

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.extents import Extents
 from astrosplit.columns.keys import Keys
 from astrosplit.columns.partitions import Partitions
 from astrosplit.columns.positions import Positions
@@ -125,13 +126,23 @@ class Linker:
     noun: str  # what a group is
     salt: str | None
     radius_deg: float | None = None  # within which the groups' places link them
+    extents: Extents | None = None  # of discs round their places, which link them too
     checks_twins: bool = False  # by their places, which then do not link them
     checks_spellings: bool = False  # of their names
+    keyed: bool = True  # if not, nobody will read the hashes of its groups
     has_one_name: bool = False  # which then is all that links a group
     span: Span = NO_SPAN  # the years along which tracks are followed
     margin_deg: float = 0  # rows this near to a more held-out row are excluded
     margin_reason: int = BUFFER
     some_decs: Array = field(default_factory=lambda: np.zeros(0))  # to cut the sky evenly
+
+    @property
+    def links_places(self) -> bool:
+        return bool(self.radius_deg or self.extents)
+
+    @property
+    def reads_places(self) -> bool:
+        return bool(self.links_places or self.margin_deg or self.checks_twins)
 
     def group(self, data: Dataset) -> Grouping:
         raise NotImplementedError

@@ -108,7 +108,7 @@ def surveyed(
         else:
             notes.warn(f"No alias is a value of {listing(rule.ids)}.")
     _check_motions(linker, stats, notes)
-    if linker.radius_deg or linker.checks_twins:
+    if linker.links_places or linker.checks_twins:
         highest: dict[str, Array] = {}
         for name, own in (pair for one in [*stats, *old] for pair in one.highest.items()):
             highest[name] = np.fmax(own, highest.get(name, 0))
@@ -122,7 +122,7 @@ def _survey(data: Dataset, linker: SourceLinker, stride: int) -> InputStats:
     rule, found, positions = linker.rule, InputStats(), None
     data.load(rule.needs)
     ids = linker.ids(data)
-    if linker.radius_deg or linker.margin_deg or linker.checks_twins:
+    if linker.reads_places:
         positions = linker.stated_positions(data)
     for keys in ids:
         others = [*(positions or [None] * 2), *(own.hashes for own in ids if own is not keys)]
@@ -309,7 +309,7 @@ def _check_motions(linker: SourceLinker, stats: Sequence[InputStats], notes: Not
 
 
 def _note_limits_of_positions(data: Dataset, linker: SourceLinker) -> None:
-    for part in data if linker.radius_deg else ():
+    for part in data if linker.links_places else ():
         if not (pairs := linker.rule.position_columns.candidates(part.table)):
             data.notes.warn(f"No position was found in {part.table.name}: only ids link its rows.")
             continue

@@ -17,11 +17,12 @@ from astrosplit.columns.keys import Keys, read_keys, salt_prefix
 from astrosplit.columns.motions import Motions, read_motions
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import Positions, read_positions
-from astrosplit.columns.sky_cells import NO_CELL, cell_hashes, sky_cells
 from astrosplit.io.arrow import matching
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import Labeling, merge_groups, merge_labelings, relabeled
 from astrosplit.kernels.groupwise import look_up, minimum_per_group
+from astrosplit.kernels.sky_cells import NO_CELL, cell_hashes, sky_cells
+from astrosplit.kernels.sky_discs import disc_groups
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import join_along_tracks
 from astrosplit.kernels.text import Text, join, smallest_per_group
@@ -61,7 +62,7 @@ class SourceLinker(Linker):
     def stated_positions(self, data: Dataset) -> Positions | None:
         """As the files give them, if they do."""
         columns = self.rule.position_columns
-        if self.rule.radius or self.margin_deg:
+        if self.rule.radius or self.extents or self.margin_deg:
             if (found := read_positions(data, columns, "position")) is None:
                 data.lacks("a position", no_position(data.parts[0].table))
             return found
@@ -120,21 +121,30 @@ class SourceLinker(Linker):
                 lambda: self._precedence(keys.labeling, ids),
             )
         state = rule, str(self.span), self.guesses_epochs
-        (labels, count), cells = data.once(state, lambda: self._linked(data, ids))
+        (labels, count), positions = data.once(state, lambda: self._linked(data, ids))
         if clusters:
-            merged = merge_groups(count, [(labels, own[:2]) for own in clusters.values()])
-            cells = minimum_per_group(cells, *merged, NO_CELL)
-            labels, count = relabeled(labels, merged)
+            links = [(labels, own[:2]) for own in clusters.values()]
+            labels, count = relabeled(labels, merge_groups(count, links))
+
+        def names() -> Tables:
+            shared = shared_names(self.sharing.usages(data), clusters, labels)
+            return self._names(data, labels) | shared
+
+        places = partial(self._places, data, labels)
+        if not self.keyed:
+            return Grouping((labels, np.zeros(count, np.uint64)), names, places)
+        cells = np.full(count, NO_CELL)
+        if positions:
+            cells = minimum_per_group(
+                sky_cells(*positions, rule.cell_order), labels, count, NO_CELL
+            )
         hashes = cell_hashes(cells, rule.cell_order, salt_prefix(self.salt))
         for _, keys, groups, rows in _smallest_ids(labels, cells == NO_CELL, ids):
             hashes[groups] = keys.hashes[rows]
         return Grouping(
             (labels, hashes),
-            lambda: (
-                self._names(data, labels)
-                | shared_names(self.sharing.usages(data), clusters, labels)
-            ),
-            lambda: self._places(data, labels),
+            names,
+            places,
             lambda: {"rank": cells} | self._precedence((labels, count), ids, cells == NO_CELL),
         )
 
@@ -142,19 +152,26 @@ class SourceLinker(Linker):
         rule = self.rule
         links = [f"{k.name} {k.label(row)!r}" for k in self.ids(data) if not k.missing[row]]
         links += [f"separations of up to {rule.radius}"] if rule.radius else []
-        links += ["aliases"] * bool(rule.aliases) + ["overlapping images"] * rule.overlap
+        links += (
+            ["extents"] * bool(self.extents)
+            + ["aliases"] * bool(rule.aliases)
+            + ["overlapping images"] * rule.overlap
+        )
         links += ["--together"] * bool(self.sharing.used)
         file, own = data.place(row)
         return f"{' and '.join(links)}, as in row {own} of {file}"
 
-    def _linked(self, data: Dataset, ids: Sequence[Keys]) -> tuple[Labeling, Array]:
-        """The sources, and the smallest cell of each."""
+    def _linked(self, data: Dataset, ids: Sequence[Keys]) -> tuple[Labeling, Positions | None]:
+        """The sources, and the positions that give their keys."""
         labelings, positions = [keys.labeling for keys in ids], None
         if self.rule.overlap:
             overlaps, positions = data.once("footprints", lambda: footprint_groups(data))
             labelings.insert(0, overlaps)
-        if self.radius_deg:
+        if self.links_places:
             positions = self.positions(data).completed_by(positions)
+        if self.extents:
+            labelings.append(disc_groups(*self.positions(data), self.extents.read(data)))
+        if self.radius_deg:
             moving = self.rule.epoch, self.rule.motion, self.guesses_epochs, str(self.span)
             key = self.rule.position_columns, "links", self.radius_deg, moving
             labelings.insert(0, data.once(key, partial(self.on_the_sky, data, self.radius_deg)))
@@ -164,10 +181,7 @@ class SourceLinker(Linker):
             groups = np.concatenate([labels[keys.first_rows] for keys in plain])
             objects = np.concatenate([aliases.objects_of(keys.numbered[1]) for keys in plain])
             labeling = relabeled(labels, merge_groups(count, [(groups, (objects, aliases.count))]))
-        if positions is None:
-            return labeling, np.full(labeling[1], NO_CELL)
-        cells = sky_cells(positions, self.rule.cell_order)
-        return labeling, minimum_per_group(cells, *labeling, NO_CELL)
+        return labeling, positions
 
     def _precedence(
         self, labeling: Labeling, ids: Sequence[Keys], unkeyed: Array | None = None
@@ -195,8 +209,9 @@ class SourceLinker(Linker):
 
     def _places(self, data: Dataset, labels: Array) -> Tables:
         tables = {}
-        if self.radius_deg or self.margin_deg or self.checks_twins:
-            tables["places"] = places_of(self.positions(data), labels)
+        if self.reads_places:
+            extents = {"extent": self.extents.read(data)} if self.extents else {}
+            tables["places"] = places_of(self.positions(data), labels, **extents)
         tracks = self.motions(data).tracks
         if len(tracks.groups) and (self.radius_deg or self.span[1] > self.span[0]):
             own = tracks._asdict()

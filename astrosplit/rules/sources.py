@@ -11,14 +11,15 @@ from astrosplit._core.arguments import as_tuple, as_values
 from astrosplit._core.errors import DataError, MissingColumnError, RequestError
 from astrosplit.columns.aliases import alias_source, read_aliases
 from astrosplit.columns.angles import amount_text, degrees_in, parse_angle
+from astrosplit.columns.extents import Extents
 from astrosplit.columns.frames import frame_named
 from astrosplit.columns.motions import epoch_fields, epoch_text, motion_fields
 from astrosplit.columns.names import find_composite, require_composite
 from astrosplit.columns.partitions import Partitions
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns
-from astrosplit.columns.sky_cells import DEFAULT_CELL_ORDER
 from astrosplit.io.table import Field, Table
+from astrosplit.kernels.sky_cells import DEFAULT_CELL_ORDER
 from astrosplit.kernels.sky_grid import MAX_RADIUS_DEG, MIN_RADIUS_DEG
 from astrosplit.parallel.executor import Parts
 from astrosplit.parallel.tables import Tables
@@ -43,6 +44,9 @@ class Sources(Rule):
         `"source_id|gaia_id"` takes whichever name a table has.
     radius
         Link rows at most this far apart: a Quantity, or text such as `"1arcsec"`.
+    extent, extent_unit
+        Make each row a disc, and link rows at most the radius plus both extents apart. `extent` is
+        a column or an angle. The unit may be any angle: `"2arcmin"` doubles a column in arcminutes.
     ra, dec
         The position columns, where UCDs and usual names do not settle them.
     angle_unit
@@ -78,6 +82,8 @@ class Sources(Rule):
     id: str | Sequence[str] | None = None
     radius: Any = None
     _: KW_ONLY
+    extent: Any = None
+    extent_unit: Any = None
     ra: str | None = None
     dec: str | None = None
     angle_unit: str | None = None
@@ -99,6 +105,11 @@ class Sources(Rule):
         if self.radius is not None:
             object.__setattr__(self, "radius", amount_text(self.radius))
             parse_radius(self.radius, "radius")
+        for name in ("extent", "extent_unit"):
+            given = map(amount_text, as_tuple(getattr(self, name)))
+            object.__setattr__(self, name, "|".join(given) or None)
+        if self.extent_unit and not self.extents:
+            raise RequestError("No extent was given for the unit.", ("Name one", "--extent COLUMN"))
         object.__setattr__(self, "aliases", tuple(map(alias_source, as_tuple(self.aliases))))
         for name, normalised in (("frame", frame_named), ("epoch", epoch_text)):
             if getattr(self, name) is not None:
@@ -157,7 +168,11 @@ class Sources(Rule):
 
     @property
     def on_sky(self) -> bool:
-        return self.radius is not None or self.overlap
+        return self.radius is not None or self.overlap or bool(self.extents)
+
+    @property
+    def extents(self) -> Extents | None:
+        return Extents(self.extent, self.extent_unit, self.radius_deg or 0) if self.extent else None
 
     @property
     def position_columns(self) -> PositionColumns:
@@ -168,6 +183,7 @@ class Sources(Rule):
         links = [f"by {name}" for name in self.ids]
         links += ["by aliases"] if self.aliases else []
         links += [f"within {self.radius}"] if self.radius else []
+        links += [f"by the extent {self.extent}"] if self.extent else []
         links += ["by overlap"] if self.overlap else []
         return f"sources, linked {' and '.join(links)}"
 
@@ -176,17 +192,19 @@ class Sources(Rule):
 
     def needs(self, table: Table) -> list[Field]:
         ids = self.key_fields(table)
-        positions = self.position_columns.fields(table) if self.radius or not self.trust_id else []
+        placed = self.radius or self.extent
+        positions = self.position_columns.fields(table) if placed or not self.trust_id else []
         if self.overlap and not table.whole_files:
             raise MissingColumnError(
                 f"Only images have footprints, and {table.name} was read as a table of rows.",
                 ("For a catalogue, link by position", "--radius 1arcsec"),
             )
-        if not (ids or self.overlap or (self.radius and positions)):
+        if not (ids or self.overlap or (placed and positions)):
             if self.ids:
                 require_composite(table, self.ids[0])
             raise no_position(table)
         moving = motion_fields(table) if self.radius and self.motion else []
+        positions += self.extents.fields(table) if self.extents else []
         return ids + positions + (moving and moving + epoch_fields(table, self.epoch))
 
     @property
@@ -219,12 +237,19 @@ class Sources(Rule):
             noun="source",
             salt=recipe.salt,
             radius_deg=self.radius_deg,
+            extents=self.extents,
             checks_twins=bool(self.ids) and not (self.radius or self.trust_id or self.report_only),
             margin_deg=recipe.buffer_deg,
         )
-        if (self.radius_deg or 1) < 0.999 / 3600:
+        if (
+            linker.links_places
+            and not linker.checks_twins
+            and (self.radius_deg or 0) < 0.999 / 3600
+        ):
+            least = f"{self.radius} plus their extents" if self.extent else self.radius
             rows.notes.not_checked.append(
-                f"Stars that lie between {self.radius} and 1arcsec apart."
+                f"Stars that lie between {least if self.radius else 'their extents'} and "
+                "1arcsec apart."
             )
         key = "survey", self, recipe.salt, recipe.buffer, guess, id(remembered)
         found = rows.once(key, lambda own: surveyed(own, linker, remembered))

@@ -4,8 +4,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from astrosplit.kernels.sky_buffer import near_targets
+from astrosplit.kernels.sky_discs import disc_groups
 from astrosplit.kernels.sky_grid import MIN_RADIUS_DEG, build_grid
 from astrosplit.kernels.sky_links import sky_groups
+from astrosplit.kernels.sky_sieve import near_other_ids
 from tests.oracles import ARCSEC, components, same_partition, scatter, separations, threads
 
 many = settings(max_examples=5 * settings.default.max_examples)
@@ -78,3 +80,34 @@ def test_dense_streaks_with_ten_billion_pairs(distance, expected):
     along, across = rng.uniform(0, 3, 200_000), distance * rng.integers(0, 2, 200_000)
     ra, dec = (along + across) * ARCSEC / 2**0.5, (along - across) * ARCSEC / 2**0.5
     assert sky_groups(ra, dec, ARCSEC)[1] == expected
+
+
+@many
+@given(fields(), st.integers(1, 4))
+def test_discs_equal_brute_force(field, count):
+    ra, dec, radius, _, rng = field
+    radii = radius * rng.choice([0, 0.1, 0.5, 3], len(ra), p=[0.4, 0.4, 0.19, 0.01]).clip(0, 180)
+    dec[rng.random(len(ra)) < 0.05] = np.nan
+    with threads(count, 16):
+        groups, total = disc_groups(ra, dec, radii)
+    placed = ~np.isnan(dec)
+    linked = separations(ra, dec) <= radii + radii[:, None] + 1e-13
+    assert same_partition(groups[placed], components(linked)[placed])
+    assert (groups[~placed] == -1).all()
+    assert total == len(set(groups[placed]))
+
+
+@pytest.mark.parametrize("dec", [90, -90, 89.995, 60, 0, -89.9])
+@pytest.mark.parametrize("ra", [0, 123.4])
+def test_the_sieve_passes_every_row_near_another_id(ra, dec):
+    rng = np.random.default_rng(5)
+    ra, dec = scatter(rng, ra, dec, 0.1, 700)
+    mates = [scatter(rng, *place, 0.5 * ARCSEC, 1) for place in zip(ra, dec, strict=True)]
+    ra, dec = np.hstack([[ra, dec], *mates])
+    ra, ids = np.where(rng.random(1400) < 0.3, ra - 360, ra), np.arange(1400)
+    ids[700:1000] = ids[:300]
+    near = ((separations(ra, dec) <= ARCSEC) & (ids != ids[:, None])).any(axis=1)
+    passed = near_other_ids(ra, dec, ids)
+    assert set(np.flatnonzero(near)) <= set(passed)
+    assert near.sum() > 500
+    assert len(passed) < 1200

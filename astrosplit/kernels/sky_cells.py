@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from astrosplit.columns.positions import Positions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.canonical import integer_text
 from astrosplit.kernels.md5 import md5_hashes
@@ -24,14 +23,14 @@ def cell_hashes(cells: Array, order: int, salt: bytes) -> Array:
     return hashes
 
 
-def sky_cells(positions: Positions, order: int) -> Array:
+def sky_cells(ra_deg: Array, dec_deg: Array, order: int) -> Array:
     """Each row's nested HEALPix cell."""
     import hpgeom
 
-    cells = np.empty(len(positions.ra), np.int64)
+    cells = np.empty(len(ra_deg), np.int64)
 
     def find(block: slice) -> None:
-        ra, dec = positions.ra[block], positions.dec[block]
+        ra, dec = ra_deg[block], dec_deg[block]
         unknown = np.isnan(dec)
         if unknown.any():
             ra, dec = np.nan_to_num(ra), np.nan_to_num(dec)
