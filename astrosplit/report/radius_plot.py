@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from astrosplit.report.plots import COLOURS
+from astrosplit.report.svg import COLOURS
 
 
 def draw_radii(scan: Mapping[str, Any]) -> Figure:

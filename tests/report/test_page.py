@@ -29,13 +29,12 @@ def test_the_page_is_whole_in_order_and_keeps_users_text_as_text(csv, split):
     page = (split(csv(table.to_csv()), *flags, html=True).out / "report.html").read_text()
     tags = tags_of(page)
     assert not {"script", "link", "iframe", "a"} & {tag for tag, _ in tags}
-    assert [attributes["src"][:14] for tag, attributes in tags if tag == "img"] == [
-        "data:image/png"
-    ] * 2
+    assert [tag for tag, _ in tags if tag in ("svg", "img")] == ["svg"] * 2
     assert [heading.split()[0] for heading in re.findall(r"<h2>(.*?)</h2>", page)] == [
-        *["Sky", "Along", "What", "What", "How", "Coverage", "Classes", "What", "Not", "For"]
+        *["What", "The", "Sky", "Along", "What", "What", "How"],
+        *["Coverage", "Classes", "What", "Not", "For"],
     ]
-    assert page.index("No test row has") < page.index("<table")
+    assert page.index("No test row has") < page.index("What to do") < page.index("<table")
     assert "Remedies for <b>kind" in page
 
 
@@ -49,11 +48,36 @@ def test_a_notebook_gets_a_fragment_whose_size_does_not_grow_with_the_rows():
         sizes.append(len(fragment := result.report._repr_html_()))
         assert "<html" not in fragment
         assert "random sample of 20,000 rows" in fragment
-    assert sizes[1] < 1.1 * sizes[0] < 1_000_000
+    assert sizes[1] < 1.1 * sizes[0] < 200_000
 
 
 @pytest.mark.parametrize("mjd", [[60000.0] * 4, [np.nan] * 4, [-600000, 0, 1, 2900000]])
 def test_degenerate_pictures(mjd):
     table = {"id": list("abcd"), "ra": [0.0] * 4, "dec": [90.0] * 4, "mjd": mjd}
     page = asp.split(table, asp.Sources("id", trust_id=True), balance=True).report.to_html()
-    assert page.count("<img") == (1 if np.isnan(mjd).all() else 2)
+    assert page.count("<svg") == (1 if np.isnan(mjd).all() else 2)
+
+
+def test_the_gravest_dependencies_come_first_and_the_harmless_are_folded():
+    star = np.arange(200)
+    is_test = np.asarray(asp.assign(star)) == "test"
+    table = {
+        "star": star,
+        "BIASFILE": np.where(is_test, "b1.fits", "b2.fits"),
+        "DARKFILE": np.where(is_test & (star > 100), "d1.fits", "d2.fits"),
+        "PFLTFILE": [f"p{i % 2}.fits" for i in star],
+        "LFLTFILE": [f"l{i % 3}.fits" for i in star],
+        "IDCTAB": ["i.fits"] * 200,
+    }
+    page = asp.split(table, asp.Sources("star")).report.to_html()
+    shown, _, folded = page.partition("<details ><summary>Universal, unknown or separate")
+    kinds = re.compile(r'<summary><b>(.*?)</b> <span class="status (.*?)"')
+    assert kinds.findall(shown) == [("flat", "shared"), ("dark", "shared")]
+    assert kinds.findall(folded) == [("distortion", "universal"), ("bias", "separate")]
+    assert shown.index("<td>LFLTFILE") < shown.index("<td>PFLTFILE") < shown.index("<b>dark")
+
+
+def test_a_leak_is_followed_by_what_to_do():
+    page = asp.audit(train={"star": [1, 2]}, test={"star": [2, 3]}, id="star").to_html()
+    assert page.index("Leak: ") < page.index("Do not quote a score") < page.index("<table")
+    assert "Fit on train" not in page
