@@ -132,6 +132,7 @@ class Dataset:
         self.paths = [item for item in items if isinstance(item, Path)]
         self.missing = missing
         self.first_row = 0  # of a partition, among all rows
+        self.keys: dict[Hashable, Any] = {}  # what `read_keys` has hashed
         self.continues = False  # an earlier split, some of whose ids and values it may lack
         self.partial = False  # whether there are other partitions
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
@@ -218,6 +219,7 @@ class Dataset:
     def release(self) -> None:
         """Free the columns, and all that was kept of them. They are read again if needed."""
         self._memory.clear()
+        self.keys.clear()
         for part in self.parts:
             part.columns = {}
 

@@ -114,12 +114,12 @@ def read_keys(
         absent = next(own for own in [*name.split("+"), name] if not find_field(table, own))
         data.lacks(name, no_such_column(table, absent))
 
-    def read() -> Keys:
+    missing = *data.missing, *unknown
+    if (name, salt, missing) not in data.keys:
         own = data.detached()
-        own.missing = [*data.missing, *unknown]
-        return _read_keys(own, name, salt)
-
-    return data.once(("keys", name, salt, unknown), read)
+        own.missing, own.keys = missing, {}
+        data.keys[name, salt, missing] = _read_keys(own, name, salt)
+    return data.keys[name, salt, missing]
 
 
 def _read_keys(data: Dataset, name: str, salt: str | None) -> Keys:

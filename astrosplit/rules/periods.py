@@ -138,13 +138,13 @@ class Periods(Rule):
         """With a longitude whose noon lies in the daily pause, if midnight UTC does not."""
         if continues or self.longitude is not None or self.length == "night" or self._days % 1:
             return self
-        minutes = np.flatnonzero(
-            rows.map("Reading times", self._minutes_of_day, rows.count // 100_000 + 1).total()
-        )
+        found = rows.map("Reading times", self._minutes, rows.count // 100_000 + 1)
+        times = np.unique(np.concatenate([*found]))
+        minutes = np.unique(times % _MINUTES)
         pauses = np.diff(minutes, append=minutes[:1] + _MINUTES) / _MINUTES
-        if len(pauses) < 2 or pauses.argmax() == len(pauses) - 1 or pauses.max() < _LEAST_PAUSE:
+        if not len(pauses) or pauses.max() < max(_LEAST_PAUSE, 1.2 * pauses[-1]):
             return self
-        if len(pauses) * (1 - pauses.max()) ** (len(pauses) - 1) > 0.01:  # it could be chance
+        if len(times) * (1 - pauses.max()) ** (len(times) - 1) > 0.01:  # it could be chance
             return self
         noon = minutes[pauses.argmax()] / _MINUTES + pauses.max() / 2
         rows.notes.findings.append(
@@ -175,17 +175,15 @@ class Periods(Rule):
             )
         return replace(linker, some_decs=decs[~np.isnan(decs)])
 
-    def _minutes_of_day(self, data: Dataset, stride: int) -> Array:
-        """How many rows fall in each minute of the UTC day, of those whose site is unknown."""
-        counts = np.zeros(_MINUTES, np.int64)
+    def _minutes(self, data: Dataset, stride: int) -> Array:
+        """Some rows' times in whole minutes of UTC, of those whose site is unknown."""
+        found = [np.zeros(0)]
         for times in (self._read(data, part) for part in data):
             if times.longitude is None and not times.whole_dates:
                 first = data.first_row + times.part.rows.start
                 mjd = replace(times, values=times.values[-first % stride :: stride]).mjd("A period")
-                counts += np.bincount(
-                    (mjd[~np.isnan(mjd)] % 1 * _MINUTES).astype(int), minlength=_MINUTES
-                )[:_MINUTES]
-        return counts
+                found.append(np.floor(mjd[~np.isnan(mjd)] * _MINUTES))
+        return np.concatenate(found)
 
     def periods_of(self, data: Dataset) -> tuple[Array, Text]:
         """Each row's period, and the name of each."""
