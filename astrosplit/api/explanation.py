@@ -167,7 +167,9 @@ def _reason(recipe: Recipe, balanced: bool, side: int, position: int) -> str:
 def _rows(folder: Path, group: int) -> dict[str, int]:
     """Groups that are only remembered number above those that have rows, as do rows with no key."""
     table = pq.read_table(
-        folder / ASSIGNMENTS_NAME, columns=["split", "reason"], filters=[("group", "=", group)]
+        folder.absolute() / ASSIGNMENTS_NAME,
+        columns=["split", "reason"],
+        filters=[("group", "=", group)],
     )
     outcomes = [reason or side for side, reason in zip(*table.to_pydict().values(), strict=True)]
     return {name: outcomes.count(name) for name in dict.fromkeys(outcomes) if name != "no-key"}

@@ -118,7 +118,7 @@ def conclude(made: Assignment, previous: PreviousRelease, *, all_new: bool) -> P
     """Say how today's rows relate to the earlier ones, in the notes and for the ledger."""
     notes, exceptions = made.rows.notes, list(previous.exceptions)
     if previous.memory and not (previous.memory.written_with or previous.fresh_test):
-        check_times_read_alike(previous.folder, made.rows, made.sides())
+        check_times_read_alike(previous.folder.absolute(), made.rows, made.sides())
     for result in made.results:
         if not (result.remembered and result.placement):
             continue

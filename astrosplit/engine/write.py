@@ -120,9 +120,7 @@ def _write_sides(made: Assignment, files: SideFiles, folder: Path, advance: Adva
         targets = [f"{folder}/{name}" for name in files.names]
         return reader.table(0).place_files(targets, files.options.copy, advance)
     tell = advance if reader.held else _tell_nobody
-    step = partial(
-        _write_parts, reader, made.sides, folder.absolute(), files.of_inputs, files.options, tell
-    )
+    step = partial(_write_parts, reader, made.sides, folder, files.of_inputs, files.options, tell)
     calls = [(batch, contents[batch[0]]) for batch in _batches(made)]
     for call in (call for call in calls if is_held(call[1])):
         step(*call)
@@ -179,7 +177,9 @@ def _staged(
         OutputFolder(out),
         [*own, ASSIGNMENTS_NAME, REPORT_NAME, *[PAGE_NAME] * options.html],
     )
-    with refusing(out), folder.locked():
+    has_rows = own[-1] == RECIPE_NAME and not options.labels_only
+    smaller = [("To write the labels without the rows", "--labels-only")] * has_rows
+    with refusing(out, *smaller), folder.locked():
         folder.check_inputs(inputs)
         if (earlier := folder.our_files()) and own[-1] not in earlier:
             raise OutputError(

@@ -94,7 +94,7 @@ def _footer(path: Path) -> Any:
     import pyarrow.parquet as pq
 
     with suppress(OSError, ValueError):
-        return pq.read_metadata(path)
+        return pq.read_metadata(path.absolute())
 
 
 def _incomplete(folder: Path, cause: str) -> FileError:

@@ -81,7 +81,7 @@ def save_table(table: Any, path: Path, format: str) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of spellings that a standard does not list
-            writer.save(_prepared(table), path)
+            writer.save(_prepared(table), path.absolute())
     except (OSError, MemoryError):
         raise
     except Exception as error:  # each writer has exceptions of its own

@@ -13,6 +13,7 @@ Where the file system has no links, `new` is renamed to `view`, and only step 4 
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
@@ -21,7 +22,7 @@ from contextlib import contextmanager, suppress
 from os.path import isdir, isfile, islink, lexists
 from pathlib import Path
 
-from astrosplit._core.errors import OutputError, listing
+from astrosplit._core.errors import OutputError, Remedy, listing
 from astrosplit.io.inputs import OWN_FOLDER
 
 FOLDER_FORMAT = 1
@@ -87,6 +88,12 @@ class OutputFolder:
                 try:
                     self._settle()
                     yield
+                except OSError as error:
+                    if error.errno == errno.EFBIG and self._new.exists():  # it names no file
+                        staged = (own for own in self._new.rglob("*") if not own.is_dir())
+                        largest = max(staged, key=lambda own: own.lstat().st_size)
+                        error.filename = str(largest.relative_to(self._new))
+                    raise
                 finally:
                     self._settle()
                     if not (self.path / _MANIFEST).exists():
@@ -124,7 +131,7 @@ class OutputFolder:
                     ("or discard the change and the earlier split", "--replace"),
                 )
         _make_folders(self._new, [*names, _MANIFEST])
-        return self._new
+        return self._new.absolute()  # Arrow takes a relative path with a colon for an address
 
     def commit(self, names: Sequence[str]) -> None:
         files = {name: os.lstat(f"{self._new}/{name}").st_size for name in names}
@@ -189,15 +196,18 @@ class OutputFolder:
 
 
 @contextmanager
-def refusing(out: Path) -> Iterator[None]:
+def refusing(target: Path, *remedies: Remedy) -> Iterator[None]:
+    """`target` is the folder or file that is being written."""
     try:
         yield
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
+        remedy = "Free some disk space, or choose a folder that you may write to."
+        if error.errno == errno.EFBIG:
+            cause = f"{error.filename or 'it'} would pass the limit on the size of a file"
+            remedy = "Raise the limit (ulimit -f), or write to a disk that takes larger files."
         raise OutputError(
-            f"{out} cannot be written: {cause}. What was there is unchanged.",
-            "Free some disk space, or choose a folder that you may write to.",
-            ("To write the labels without the rows", "--labels-only"),
+            f"{target} cannot be written: {cause}. What was there is unchanged.", remedy, *remedies
         ) from error
 
 

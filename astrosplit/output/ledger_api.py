@@ -18,7 +18,7 @@ from astrosplit.columns.numbers import as_numbers
 from astrosplit.io.inputs import OWN_FOLDER, expand
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.folder import OutputFolder, refusing
-from astrosplit.output.ledger_file import append_entry, read_entries, read_history
+from astrosplit.output.ledger_file import LEDGER_NAME, append_entry, read_entries, read_history
 from astrosplit.output.previous import PAGE_NAME, REPORT_NAME
 from astrosplit.output.recipe_file import read_recipe
 from astrosplit.report.history import LOSSES, History, derive
@@ -154,7 +154,7 @@ class Ledger:
 
     def record(self, event: str, **content: Any) -> History:
         """Append an entry, and bring the report page up to date."""
-        with refusing(self.folder), OutputFolder(self.folder).locked():
+        with refusing(self.folder / LEDGER_NAME), OutputFolder(self.folder).locked():
             entries, problems = read_entries(self.folder)  # refuses a newer format
             entry = append_entry(self.folder, read_recipe(self.folder).digest, event, **content)
             history = derive([*entries, entry], problems)

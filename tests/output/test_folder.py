@@ -2,10 +2,12 @@ import errno
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -145,10 +147,30 @@ def test_a_full_disk_leaves_what_was_there(csv, split, tmp_path, rerun):
         text=True,
     )
     assert (done.returncode, done.stdout) == (2, "")
-    assert "Free some disk space" in done.stderr
+    assert re.search(r": \S+\.\w+ would pass the limit on the size of a file", done.stderr)
     assert "Traceback" not in done.stderr
     assert visible(out) == before
     assert out.parent.exists() == rerun
+
+
+def test_a_failed_write_of_the_ledger_names_it(csv, split):
+    ledger = asp.load(split(csv(STARS), "--id", "id").out).ledger
+    full = OSError(errno.ENOSPC, "")
+    with (
+        mock.patch("astrosplit.output.ledger_api.append_entry", side_effect=full),
+        pytest.raises(asp.OutputError, match=r"ledger\.jsonl cannot be written: No space") as told,
+    ):
+        ledger.record("access")
+    assert "labels" not in str(told.value)
+
+
+def test_a_colon_in_a_relative_path_is_no_address(csv, split, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    csv(STARS, "night:1/stars.csv")
+    assert split("night:1", "--id", "id", "--format", "parquet", out=Path("run:1")).status == 0
+    again = split("run:1/train.parquet", "--id", "id", "--salt", "b", out=Path("run:2"))
+    assert again.report["rows"] == len(asp.load("run:1").train)
+    assert asp.explain("run:1", 7).rows == {side("7"): 1}
 
 
 def test_users_files_and_inputs_are_never_overwritten(csv, split, tmp_path):
