@@ -116,9 +116,9 @@ def read_keys(
 
     missing = *data.missing, *unknown
     if (name, salt, missing) not in data.keys:
-        own = data.detached()
-        own.missing, own.keys = missing, {}
-        data.keys[name, salt, missing] = _read_keys(own, name, salt)
+        source = data.detached()
+        source.missing, source.keys = missing, {}
+        data.keys[name, salt, missing] = _read_keys(source, name, salt)
     return data.keys[name, salt, missing]
 
 

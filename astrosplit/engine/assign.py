@@ -248,7 +248,6 @@ def judge_twins(
     if not (placement.twins and recipe.sources):
         return
     groups, twins, counts = placement.groups, placement.twins, placement.counts
-    check_ids_meet(rows, groups.linker, remembered)  # type: ignore[arg-type]
 
     def today(wholes: Columns, found: Columns) -> Array:
         """1 for a twin that has rows today, and 2 if it is also new and close to the other."""
@@ -261,6 +260,10 @@ def judge_twins(
 
     marks = rows.executor.map("Comparing twins", today, groups.wholes, twins.found)
     _, near, close = marks.then(histogram, 3).total()
+    # Ids that differ may yet have met, as aliases or as spellings. Few twins are then left.
+    loosely = recipe.sources.aliases or groups.linker.checks_spellings
+    if not loosely or near + close > MOST_TWINS * counts.total:
+        check_ids_meet(rows, groups.linker, remembered)  # type: ignore[arg-type]
     if close > max(MOST_TWINS * counts.total, bool(remembered) * _FEWEST_NEW_TWINS):
         guilty = placement.spread(marks, 0).then(
             lambda own, at: np.flatnonzero(own > 1) + at, Parts.of(rows.starts[:-1])

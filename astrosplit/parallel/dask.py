@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import pickle
+import signal
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -100,18 +101,19 @@ def _connect(scheduler: Any, stack: ExitStack, scratch: Path) -> Any:
         ) from error
     if isinstance(scheduler, Client):
         return scheduler
-    if scheduler == "local":
-        scheduler = stack.enter_context(
-            LocalCluster(
+    if is_local := scheduler == "local":
+        import dask
+
+        with dask.config.set(temporary_directory=str(scratch)):
+            cluster = LocalCluster(
                 n_workers=thread_count(),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.ERROR,
-                local_directory=str(scratch),
                 env={"ASTROSPLIT_THREADS": "1"},
             )
-        )
+        scheduler = stack.enter_context(cluster)
     try:
         client = stack.enter_context(
             Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -123,4 +125,6 @@ def _connect(scheduler: Any, stack: ExitStack, scratch: Path) -> Any:
             "Start `dask scheduler` and `dask worker ADDRESS`,",
             ("or use this machine's cores", "--scheduler local"),
         ) from error
+    if is_local:  # Ctrl-C reaches the workers too, and this process stops them
+        client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)
     return client

@@ -35,7 +35,7 @@ def survey(rng, traps):
     if "spelling" in traps:
         second["id"] = [rng.choice(["TIC {}", "tic_0{}", "TIC-{}"]).format(n) for n in second.id]
     if "no id" in traps:
-        second.loc[second.index % 9 == 0, "id"] = -999
+        second.loc[second.index % 9 == 0, "id"] = "-999"
     if "zero" in traps:
         first.loc[first.index % 11 == 0, ["ra", "dec"]] = 0
     if "hours" in traps:
