@@ -91,6 +91,10 @@ def _load(path: str) -> Any:
     return pickle.loads(Path(path).read_bytes())
 
 
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _connect(scheduler: Any, stack: ExitStack, scratch: Path) -> Any:
     try:
         from distributed import Client, LocalCluster
@@ -126,5 +130,5 @@ def _connect(scheduler: Any, stack: ExitStack, scratch: Path) -> Any:
             ("or use this machine's cores", "--scheduler local"),
         ) from error
     if is_local:  # Ctrl-C reaches the workers too, and this process stops them
-        client.run(signal.signal, signal.SIGINT, signal.SIG_IGN)
+        client.run(_ignore_interrupts)
     return client
