@@ -114,6 +114,7 @@ def split(
         `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
         names rows in them. `calibrations`: files of more keywords. `cover`: columns whose range
         matters. `classes`: a column to count. `time`, `longitude`, `time_format`, `time_scale`.
+        `names`: the columns of a text table or sheet that has no header line.
 
     Raises
     ------

@@ -22,6 +22,7 @@ from astrosplit._core.errors import (
 )
 from astrosplit._core.progress import task
 from astrosplit._core.resources import ROW_BYTES, usable_memory
+from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.angles import amount_text, show_angle
 from astrosplit.columns.partitions import Partitions
 from astrosplit.io.inputs import expand
@@ -31,6 +32,8 @@ from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sources import Sources, parse_radius
 
 LADDER = [f"{size}arcsec" for size in (0.05, 0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5, 10, 20, 30)]
+# For radio, X-ray and gamma-ray positions. These are tried until one group has most of the rows.
+FURTHER = [f"{size}arcmin" for size in (0.75, 1, 2, 3, 5, 10, 20, 30)]
 
 PLATEAU_WIDTH = 3  # the least ratio of its last radius to its first
 PLATEAU_LOSS = 0.02  # the greatest share of its groups that merge along it
@@ -120,10 +123,12 @@ def radii(
     motion: bool = True,
     hdu: str | int | None = None,
     per_file: bool | None = None,
+    names: Any = None,
 ) -> RadiusScan:
     """Count the groups that `Sources(radius=...)` would make at each of several radii.
 
-    `radius` is a list of angles or a Quantity array: by default 13 from 0.05 to 30 arcsec.
+    `radius` is a list of angles or a Quantity array: by default 13 from 0.05 to 30 arcsec, and
+    then 8 more up to 30 arcmin, until one group holds most of the rows.
     The other arguments are those of `Sources` and `split`.
 
     Examples
@@ -133,7 +138,7 @@ def radii(
     [3, 2]
     """
     reading = {"ra": ra, "dec": dec, "angle_unit": angle_unit, "frame": frame, "epoch": epoch}
-    scan = scan_radii(table, radius, hdu, per_file, motion=motion, **reading)
+    scan = scan_radii(table, radius, hdu, per_file, names, motion=motion, **reading)
     for message in scan.warnings:
         warnings.warn(message, AstrosplitWarning, stacklevel=2)
     return scan
@@ -144,12 +149,13 @@ def scan_radii(
     radius: Any = None,
     hdu: str | int | None = None,
     per_file: bool | None = None,
+    names: Any = None,
     **reading: Any,
 ) -> RadiusScan:
     """`reading` are the keywords of `Sources` that say how to read positions."""
-    ladder = _ladder_deg(LADDER if radius is None else radius)
+    ladder = _ladder_deg(LADDER + FURTHER if radius is None else radius)
     sources = Sources(radius=f"{ladder[0]!r}deg", **reading)
-    recipe = Recipe((sources,), hdu=hdu, per_file=per_file)
+    recipe = Recipe((sources,), hdu=hdu, per_file=per_file, report=ReportOptions(names=names))
     data = recipe.read(expand(table), most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
     rows = Partitions.of(data)
     linker = sources.linker(rows, recipe, None, guess=True)
@@ -161,6 +167,9 @@ def scan_radii(
         for radius_deg in ladder:
             steps.append(_step(radius_deg, linker.on_the_sky(data, radius_deg)))
             advance(1)
+            is_done = radius is None and len(steps) >= len(LADDER)
+            if is_done and steps[-1].largest_share > _MOST_IN_LARGEST:
+                break
     return RadiusScan(data.rows, unplaced, rows.notes.columns, steps, rows.notes.warnings)
 
 

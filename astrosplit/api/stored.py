@@ -12,7 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import AstrosplitError, AstrosplitWarning, FileError, RequestError
+from astrosplit._core.errors import (
+    AstrosplitError,
+    AstrosplitWarning,
+    FileError,
+    MissingColumnError,
+    RequestError,
+)
 from astrosplit.api.explanation import Explanation, explain_source
 from astrosplit.api.result import as_labels
 from astrosplit.columns.dataset import Dataset
@@ -83,9 +89,9 @@ class StoredSplit:
             self._check_rows(side, sum(path.exists() for path in paths), report)
             return paths
         try:
-            data = Dataset(paths, self.recipe.needs, hdu=self.recipe.hdu, per_file=False)
-        except RequestError:  # a converted side holds one table, whatever its name was
-            data = Dataset(paths, self.recipe.needs, per_file=False)
+            data = replace(self.recipe, per_file=False).read(paths)
+        except (RequestError, MissingColumnError):  # converting may lose a name
+            data = Dataset(paths, lambda table: (), per_file=False)
         tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
         self._check_rows(side, data.rows, report)
         return tables if "/" in names[0] else tables[0]

@@ -17,7 +17,7 @@ from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import typed_keys
 from astrosplit.columns.names import require_field
-from astrosplit.io.arrow import to_arrow, values_of
+from astrosplit.io.arrow import replaced
 from astrosplit.io.fits_header import Hdu
 from astrosplit.io.headers import FitsFile, HeaderTable, is_fits
 from astrosplit.io.inputs import expand
@@ -44,14 +44,7 @@ def product_hashes(names: Text | Iterable[str]) -> Array:
 
 
 def _without(text: Text, *changes: tuple[str, str]) -> Text:
-    if not np.isin(text.content, list(b"./$-")).any():
-        return text
-    import pyarrow.compute as pc
-
-    cells = to_arrow(text).view("large_binary")
-    for pattern, rest in changes:
-        cells = pc.replace_substring_regex(cells, pattern, rest)
-    return values_of(cells)
+    return replaced(text, *changes) if np.isin(text.content, list(b"./$-")).any() else text
 
 
 def _bare(name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from astrosplit._core.arguments import as_tuple
+from astrosplit._core.arguments import as_tuple, as_values
 from astrosplit._core.errors import RequestError, suggestion
 from astrosplit.columns.observations import HeaderOptions
 from astrosplit.columns.time_names import parse_longitude
@@ -30,12 +30,14 @@ class ReportOptions:
     longitude: Any = None
     time_format: str | None = None
     time_scale: str | None = None
+    names: Any = None
 
     def __post_init__(self) -> None:
         for name in ("shared", "cover"):
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
         for name in ("lineage", "calibrations"):
             object.__setattr__(self, name, tuple(map(absolute, as_tuple(getattr(self, name)))))
+        object.__setattr__(self, "names", ",".join(map(str, as_values(self.names))) or None)
         if self.longitude is not None:
             object.__setattr__(self, "longitude", parse_longitude(self.longitude))
         TimeOptions(self.time_format, self.time_scale)
@@ -53,7 +55,8 @@ class ReportOptions:
 
     @property
     def header_options(self) -> HeaderOptions:
-        return HeaderOptions(self.calibrations, self.longitude)
+        names = tuple(map(str.strip, self.names.split(","))) if self.names else ()
+        return HeaderOptions(self.calibrations, self.longitude, names)
 
     @property
     def time_options(self) -> TimeOptions:

@@ -53,6 +53,7 @@ READING = [
     value("--time-scale", "SCALE", "utc, tai, tt, tdb, tcb or tcg."),
     value("--longitude", "DEG", "The site's, east positive: days start at its noon."),
     *TABLE,
+    value("--names", "COL,...", "The columns of a table that has no header."),
     switch("--per-file", "Make each FITS file one row, as images are."),
     switch("--per-row", "Take the rows inside light curves and spectra."),
 ]

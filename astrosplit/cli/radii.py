@@ -7,10 +7,10 @@ from typing import Any
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Panels, command, value, values
 
-_READING = ("hdu", "per_file", "per_row")
+_READING = ("hdu", "names", "per_file", "per_row")
 _PANELS: Panels = {
     "Links": [
-        values("--radius", "ANGLE,...", "The radii to try: 13 from 0.05arcsec to 30arcsec."),
+        values("--radius", "ANGLE,...", "The radii to try: from 0.05arcsec to 30arcmin."),
         *options.MOTION,
     ],
     "Input": [*options.POSITION, *(flag for flag in options.READING if flag.name in _READING)],

@@ -117,7 +117,9 @@ def find_clock(table: Table, field: Field, typical: float, scale: str | None) ->
 
 
 def stated_scale(table: Table, field: Field) -> str | None:
-    """The scale in a column's name, else in the header."""
+    """The scale in a column's TIMESYS, else in its name, else in the header."""
+    if declared := _SCALE_NAMES.get(f"{field.timesys} ".split(" ")[1].lower()):
+        return declared
     system = str(table.keyword("TIMESYS") or "").strip().lower().partition(" ")[0]
     named = scale_in(re.sub("(?i)bjd", "", field.name))
     if system and not named and system not in _SCALE_NAMES:

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from astrosplit.columns.clock import MJD_OF_1970, SECOND
-from astrosplit.columns.numbers import is_blank
-from astrosplit.io.arrow import to_arrow, trimmed, values_of
+from astrosplit.io.arrow import is_blank, to_arrow, trimmed, values_of
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel

@@ -76,4 +76,7 @@ def _spelt_like(table: Table, name: str) -> list[Field]:
         wanted = spelling(name.strip())
         if wanted and (found := table.fields_by(spelling).get(wanted)):
             return found
-    return [] if table.has_keyword(name) else table.fields_by(leaf).get(plain(name) or "\0", [])
+    if table.has_keyword(name):
+        return []
+    by_id = [field for field in table.fields if field.id.lower() == (name.lower() or "\0")]
+    return by_id or table.fields_by(leaf).get(plain(name) or "\0", [])

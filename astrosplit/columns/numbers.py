@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.io.arrow import cast, matching, trimmed
+from astrosplit.io.arrow import cast, is_blank, matching, trimmed
 from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks, in_parallel
 
-_BLANK_WORDS = ["", "-", "--", r"\.\.\.", "nan", "nat", "na", "n/a", "#n/a", "<na>", "null", "none"]
 _NINES = re.compile(r"-9{2,}(\.9+)?")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -50,14 +49,6 @@ def is_placeholder(values: Array, impossible: Array, missing: Sequence[str]) -> 
     """Which values are an impossible one that is all nines, such as -999, or declared missing."""
     declared, distinct = declared_missing(missing), np.unique(values[impossible])[:1000]
     return np.isin(values, [v for v in distinct if v in declared or _NINES.fullmatch(f"{v:.7g}")])
-
-
-def is_blank(text: Text, missing: Sequence[str] = ()) -> Array:
-    """Which of these trimmed strings stand for no value."""
-    blank = matching(text, f"^({'|'.join(_BLANK_WORDS)})$")
-    for word in missing:
-        blank = blank | text.equals(word.strip().encode())
-    return blank
 
 
 def _with_plain_minus(text: Text) -> Text:

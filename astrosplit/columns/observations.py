@@ -37,10 +37,11 @@ POINTING = ("pointing_ra", "pointing_dec")
 
 
 class HeaderOptions(NamedTuple):
-    """What the user said about headers: files of more keywords, and the site's longitude."""
+    """What the user said about headers: more keywords, the longitude, and names of columns."""
 
     keyword_files: Sequence[str] = ()
     longitude: float | None = None
+    names: Sequence[str] = ()
 
 
 class Observations(HeaderTable):

@@ -31,6 +31,8 @@ _PARTS = (
 )
 _SIGN = re.compile(r"dec?[-+]|(dec?_?)?si?gn", re.I)
 _RESPELT_SIGN = re.compile(r"dec?[_.]", re.I)  # what other tools make of `DE-`
+_BOTH_AXES = re.compile(r"(radecl?|(sky)?coord(inate)?s?\d?)(icrs|j2000)?(deg)?")
+_FRAMES_IN_BRACKETS = {"gal": GALACTIC, "sgal": "supergalactic", "ecl": "barycentricmeanecliptic"}
 _NO_POSITION = re.compile(r"^(e|pm|mu|sig|err)|err|sig|pm|corr")
 _OLD_EQUINOX = re.compile(r"b?(?<!\d)(1855|1875|1900|1950)(?!\d)")
 
@@ -41,7 +43,10 @@ _SECOND_BEST = {("target", ""), ("targ", ""), ("", "targ"), ("", "stack"), ("", 
 
 
 class Pair(NamedTuple):
-    """Each axis is one column, or its sexagesimal parts. A Dec in four parts starts with a sign."""
+    """Each axis is one column, or its sexagesimal parts. A Dec in four parts starts with a sign.
+
+    Both are the same column if its text holds the two angles.
+    """
 
     ra: tuple[Field, ...]
     dec: tuple[Field, ...]
@@ -58,7 +63,7 @@ def position_candidates(table: Table, ra: str | None, dec: str | None) -> list[P
         return [Pair(*named)]
     columns = tuple(table.fields)
     if not any(named):
-        return list(_likeliest(columns))
+        return list(_likeliest(columns)) or _in_one_column(table)
     pairs, axis = _pairs(columns), 0 if named[0] else 1
     partners = [p[1 - axis] for p in [*pairs, *_galactic(columns)] if p[axis] == named[axis]]
     partners = partners or [p[1 - axis] for p in _best(pairs)]
@@ -73,6 +78,13 @@ def _likeliest(columns: tuple[Field, ...]) -> list[Pair]:
     return _best(pairs) or _in_parts(columns) or ([] if equatorial else _galactic(columns))
 
 
+def _in_one_column(table: Table) -> list[Pair]:
+    """As SIMBAD's `coord1 (ICRS,J2000/2000)`. Further such columns repeat it in other frames."""
+    fields = (f for f in table.fields if _BOTH_AXES.fullmatch(plain(f.name)))
+    pairs = [Pair((field,), (field,)) for field in fields if table.is_scalar(field.name)]
+    return sorted(pairs, key=lambda pair: stated_frame(table, pair) != "icrs")[:1]
+
+
 def stated_frame(table: Table, pair: Pair) -> str:
     """As `Field.frame`: from the column's description, else its name, else the header."""
     field = pair.ra[0]
@@ -80,6 +92,8 @@ def stated_frame(table: Table, pair: Pair) -> str:
         return field.frame
     if _is_galactic(field, 0):
         return GALACTIC
+    if named := re.search(rf"\(({'|'.join(_FRAMES_IN_BRACKETS)})\b", field.name.lower()):
+        return _FRAMES_IN_BRACKETS[named[1]]
     if old := _OLD_EQUINOX.search(field.name.lower()):
         return f"fk4 B{old[1]}"
     if not (table.whole_files or re.search("2000|icrs", field.name.lower())):
@@ -95,7 +109,7 @@ def no_position(table: Table) -> MissingColumnError:
     return MissingColumnError(
         f"No columns in {table.name} have a usual name for RA and Dec. "
         + (holds or f"It has: {listing((field.name for field in table.fields), 40)}."),
-        ("Name them", "--ra COLUMN --dec COLUMN"),
+        ("Name them, or twice a column that holds both", "--ra COLUMN --dec COLUMN"),
     )
 
 

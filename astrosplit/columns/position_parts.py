@@ -1,4 +1,4 @@
-"""An angle whose sign, degrees or hours, minutes and seconds are columns of their own."""
+"""Positions that are not one angle a cell: spread over columns, or several in one cell."""
 
 from __future__ import annotations
 
@@ -9,10 +9,43 @@ import numpy as np
 from astrosplit._core.errors import ColumnError
 from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.numbers import as_numbers, declared_missing
-from astrosplit.io.arrow import matching
-from astrosplit.io.table import Field
+from astrosplit.io.arrow import is_blank, matching, replaced, trimmed
+from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
+
+# Where RA ends: at the sign of Dec, else after one part of two, else after three of six.
+_CUTS = [
+    r"^([^|]*?[\d.sd])[\s,;]*((?:[+-]|\xe2\x88\x92)[^|]*)$",
+    r"^([^\s|]+?)(?:[,;]\s+|\s+)([^\s|]+)$",
+    r"^([^\s|]*[.:][^\s|]*)[,;]([^\s|]*[.:][^\s|]*)$",
+    r"^((?:[^\s|]+\s+){2}[^\s|]+?)[,;]?\s+((?:[^\s|]+\s+){2}[^\s|]+)$",
+]
+
+
+def split_axes(data: Dataset, part: Part, field: Field) -> list[tuple[Field]]:
+    """Gives `part` a column for each half of cells such as `12 30 49.4 +12 23 28`."""
+    column = part.column(field)
+    if not isinstance(column.values, Text):
+        raise ColumnError(f"{field.name!r} cannot be both RA and Dec.", "Name two columns.")
+    text = trimmed(column.values if column.null is None else column.values.blanked(column.null))
+    text = text.blanked(is_blank(text, [*data.missing, "No Coord."]))
+    text = replaced(text, (r"^[(\[](.*)[)\]]$", r"\1"), *((cut, r"\1|\2") for cut in _CUTS))
+    if (whole := ~(matching(text, r"\|") | text.empty)).any():
+        fault = "one angle or none, so it cannot be both RA and Dec,"
+        raise part.refuse(field, whole, fault, "Name two columns, or mend that cell.")
+    axes = [field._replace(name=f"{field.name} [{axis}]") for axis in ("RA", "Dec")]
+    for axis, other in zip(axes, (r"\|.*", r".*\|"), strict=True):
+        part.columns[axis.name] = Column(replaced(text, (other, "")))
+    return [(axis,) for axis in axes]
+
+
+def first_of_several(column: Column) -> Column:
+    """Catalogues that gather values from papers list them all, as `15:44:28.13,15:44:28.1`."""
+    text = column.values
+    if not (isinstance(text, Text) and ord(",") in text.content):
+        return column
+    return Column(replaced(text, (r"^([^,]*[.:][^,]*),[^,]*[.:].*$", r"\1")), column.null)
 
 
 def read_in_parts(data: Dataset, part: Part, fields: Sequence[Field], *, is_ra: bool) -> Array:

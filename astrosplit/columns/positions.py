@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import ColumnError
+from astrosplit._core.errors import AstrosplitError, ColumnError
 from astrosplit.columns.angles import degrees_in
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.frames import is_icrs, to_icrs
@@ -22,7 +23,7 @@ from astrosplit.columns.position_names import (
     stated_frame,
     unit_in_name,
 )
-from astrosplit.columns.position_parts import read_in_parts
+from astrosplit.columns.position_parts import first_of_several, read_in_parts, split_axes
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels import sexagesimal
 from astrosplit.kernels.arrays import Array
@@ -102,6 +103,11 @@ def _read_positions(
         if not any(find_composite(part.table, name) for part in data.parts):
             data.lacks(name, no_such_column(data.parts[0].table, name), unless_continuing=False)
     candidates = [(part, columns.candidates(part.table)) for part in data]
+    if not columns.ra:
+        candidates = [
+            (part, [own for own in pairs if _is_on_sky(data, part, own, columns)])
+            for part, pairs in candidates
+        ]
     if any_pair and not columns.ra:  # l and b may be anything, and are often rounded
         candidates = [
             (part, [own for own in pairs if stated_frame(part.table, own) != GALACTIC])
@@ -127,6 +133,16 @@ def _read_positions(
     return Positions(stacked([p.ra for p in found]), stacked([p.dec for p in found])), [*used]
 
 
+def _is_on_sky(data: Dataset, part: Part, pair: Pair, columns: PositionColumns) -> bool:
+    """A column that is just called `coords` may hold pixels."""
+    if pair.ra == pair.dec and not re.search("(?i)dec|icrs|fk|2000", pair.ra[0].name):
+        try:
+            _read_pair(data, part, pair, columns)
+        except AstrosplitError:
+            return False
+    return True
+
+
 def _agree(first: Positions, second: Positions) -> bool:
     across = ((first.ra - second.ra + 180) % 360 - 180) * np.cos(np.radians(first.dec))
     close = np.hypot(across, first.dec - second.dec) <= _SAME_POSITION_DEG
@@ -137,31 +153,32 @@ def _read_pair(
     data: Dataset, part: Part, pair: Pair, columns: PositionColumns
 ) -> tuple[Positions, str]:
     """The positions, and the columns, units and frame in words."""
-    if pair.ra == pair.dec:
-        raise ColumnError(f"{pair.names[0]!r} cannot be both RA and Dec.", "Name two columns.")
     frame, unit = stated_frame(part.table, pair), columns.unit_in(part.table)
     named = columns.ra is not None and find_composite(part.table, columns.ra) is not None
     if columns.frame and (named or (columns.ra is None and frame != GALACTIC)):
         frame = columns.frame
-    if isinstance(part.table, Observations):  # each file has a unit and a frame of its own
+    if isinstance(part.table, Observations) and pair.ra != pair.dec:
+        # each file has a unit and a frame of its own
         said = frame if columns.frame or not is_icrs(frame) else None
         if found := part.table.positions(pair.names, unit, said, data.missing):
             return Positions(*found[:2]), found[2]
+    axes = split_axes(data, part, pair.ra[0]) if pair.ra == pair.dec else pair
     hours = frame.startswith(("icrs", "fk"))
     (ra, ra_unit, ra_gaps), (dec, dec_unit, dec_gaps) = (
         _read_axis(data, part, fields[0], own, is_ra=is_ra, hours=hours and is_ra)
         if len(fields) == 1
         else (read_in_parts(data, part, fields, is_ra=is_ra), "sexagesimal", True)
         for fields, own, is_ra in (
-            (pair.ra, unit, True),
-            (pair.dec, "deg" if unit and degrees_in(unit) == 15 else unit, False),
+            (axes[0], unit, True),
+            (axes[1], "deg" if unit and degrees_in(unit) == 15 else unit, False),
         )
     )
     if ra_gaps or dec_gaps:
         unknown = np.isnan(ra) | np.isnan(dec)
         ra, dec = np.where(unknown, np.nan, ra), np.where(unknown, np.nan, dec)
     words = dict.fromkeys([ra_unit, dec_unit, *([] if is_icrs(frame) else [frame])])
-    return Positions(*to_icrs(ra, dec, frame)), f"{', '.join(pair.names)} ({'; '.join(words)})"
+    names = ", ".join(dict.fromkeys(pair.names))
+    return Positions(*to_icrs(ra, dec, frame)), f"{names} ({'; '.join(words)})"
 
 
 def _read_axis(
@@ -171,7 +188,7 @@ def _read_axis(
 
     With `hours`, sexagesimal text that names no unit is in hours.
     """
-    column = part.column(field)
+    column = first_of_several(part.column(field))
     if not isinstance(column.values, Text) and column.values.dtype.kind not in "fiu":
         raise part.table.not_scalar(field.name, f"it holds {column.values.dtype}, not angles")
     unit = unit or field.unit or unit_in_name(field)
@@ -186,7 +203,7 @@ def _read_axis(
     degrees = stored if scale == 1 else stored * scale
     words = unit or "deg, assumed"
     if unreadable is not None:
-        degrees[unreadable] = _read_sexagesimal(part, field, unreadable, hours)
+        degrees[unreadable] = _read_sexagesimal(part, field, column.values, unreadable, hours)
         words = "sexagesimal"
 
     limit = 360 if is_ra else 90
@@ -206,9 +223,7 @@ def _read_axis(
     return np.where(beyond, np.nan, degrees.clip(-limit, limit)), words, True
 
 
-def _read_sexagesimal(part: Part, field: Field, rows: Array, hours: bool) -> Array:
-    text = part.column(field).values
-    assert isinstance(text, Text)
+def _read_sexagesimal(part: Part, field: Field, text: Any, rows: Array, hours: bool) -> Array:
     values, styles = sexagesimal.parse_sexagesimal(text if rows.all() else text[rows])
     unreadable = (styles <= sexagesimal.DECIMAL) | ((styles == sexagesimal.HOURS) & (not hours))
     if unreadable.any():

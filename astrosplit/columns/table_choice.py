@@ -36,7 +36,12 @@ def choose_tables(
         return [first_suitable([Observations(read_files(items), headers)], needs)]
 
     def rows() -> list[Table]:
-        return [first_suitable(open_tables(item, hdu), needs) for item in items]
+        return [
+            first_suitable(
+                open_tables(own, hdu), needs, headers.names if isinstance(own, Path) else ()
+            )
+            for own in items
+        ]
 
     files = all(isinstance(item, Path) for item in items)
     if per_file and not files:
@@ -92,14 +97,14 @@ def _is_observation(path: Path, files: int, needs: Needs, headers: HeaderOptions
     )
 
 
-def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
+def first_suitable(tables: Sequence[Table], needs: Needs, names: Sequence[str] = ()) -> Table:
     """The first table that has the needed columns; else the complaint about the widest."""
     errors, last_resort = [], []
-    for table in tables:
+    for table in (own.with_names(names) if names else own for own in tables):
         try:
             needed = needs(table)
         except MissingColumnError as error:
-            errors.append((len(table.fields), error))
+            errors.append((len(table.fields), _nameless(table) if table.is_nameless else error))
         else:
             if not any(map(is_only_dated_by_header, needed)):
                 return table
@@ -107,3 +112,10 @@ def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
     if last_resort:
         return last_resort[0]
     raise max(errors, key=lambda pair: pair[0])[1]
+
+
+def _nameless(table: Table) -> MissingColumnError:
+    example = ",".join(field.name for field in table.fields[:20])
+    return MissingColumnError(
+        f"{table.name} has no header line.", ("Name all of its columns", f"--names {example}")
+    )

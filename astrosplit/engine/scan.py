@@ -135,7 +135,8 @@ class Reader:
         if stamp not in (None, file.stamp):
             raise changed(path)
         needs = partial(self.recipe.needs, also=self.also)
-        table = first_suitable(open_tables(file, self.recipe.hdu), needs)
+        names = self.recipe.report.header_options.names
+        table = first_suitable(open_tables(file, self.recipe.hdu), needs, names)
         table.name = str(path)
         return table
 

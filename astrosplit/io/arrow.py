@@ -150,6 +150,24 @@ def matching(text: Text, pattern: str) -> Array:
     return values_of(found.cast(pa.uint8())).view(bool)
 
 
+def replaced(text: Text, *changes: tuple[str, str]) -> Text:
+    """With each regular expression replaced in turn."""
+    import pyarrow.compute as pc
+
+    cells = to_arrow(text).view(pa.large_binary())
+    for pattern, replacement in changes:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return values_of(cells)
+
+
+def is_blank(text: Text, missing: Sequence[str] = ()) -> Array:
+    """Which of these trimmed strings stand for no value."""
+    blank = matching(text, r"^(|--?|~|\.\.\.|nan|nat|na|#?n/a|<na>|null|none)$")
+    for word in missing:
+        blank = blank | text.equals(word.strip().encode())
+    return blank
+
+
 def trimmed(text: Text) -> Text:
     import pyarrow.compute as pc
 

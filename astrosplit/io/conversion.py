@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from astrosplit._core.errors import ColumnError
-from astrosplit.io.arrow import flattened, matching, to_arrow, trimmed
+from astrosplit.io.arrow import flattened, is_blank, matching, to_arrow, trimmed
 from astrosplit.io.table import Column, Table
 from astrosplit.kernels.text import Text
 
@@ -43,7 +43,7 @@ def typed_table(table: Table, columns: Mapping[str, Column], decimal: str) -> An
     for column in columns.values():
         assert isinstance(column.values, Text)
         text = column.values if column.null is None else column.values.blanked(column.null)
-        arrays.append(_typed(trimmed(text), decimal))
+        arrays.append(typed(text, decimal))
     return from_arrow_table(pa.table(arrays, list(columns)), table)
 
 
@@ -65,16 +65,19 @@ def from_arrow_table(rows: Any, table: Table) -> Any:
     return Table(columns, meta=dict(table.meta), copy=False)
 
 
-def _typed(text: Text, decimal: str) -> Any:
+def typed(text: Text, decimal: str) -> Any:
+    """An Arrow array. Among numbers, words such as `null` are missing."""
+    text = trimmed(text)
     digits = Text(np.where(text.data == ord(decimal), ord("."), text.data), text.offsets)
-    kinds = []
-    if (matching(text, _WHOLE) | text.empty).all():
+    blank, kinds = is_blank(text), []
+    blank = text.empty if blank.all() else blank
+    if (matching(text, _WHOLE) | blank).all():
         kinds = [pa.int64(), pa.uint64()]
-    elif (matching(digits, _NUMBER) | text.empty).all():
+    elif (matching(digits, _NUMBER) | blank).all():
         kinds = [] if matching(text, _LOOKS_LIKE_AN_ID).any() else [pa.float64()]
     for kind in kinds:
         try:
-            return to_arrow(digits, text.empty).cast(kind)
+            return to_arrow(digits, blank).cast(kind)
         except pa.ArrowInvalid:  # beyond 64 bits
             continue
     cells = to_arrow(text, text.empty)

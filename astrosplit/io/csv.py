@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from astrosplit._core.errors import FileError
+from astrosplit._core.errors import FileError, RequestError
+from astrosplit.io.arrow import values_of
 from astrosplit.io.column_notes import noted, notes_of
-from astrosplit.io.conversion import typed_table
+from astrosplit.io.conversion import typed, typed_table
 from astrosplit.io.saving import one_value_a_cell, warn_of_loss
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
 from astrosplit.io.text_table import BLANKS, Layout, Line, TextTable, lines_of, read_head
 
-_LINES_JUDGED = 60
+LINES_JUDGED = 60
 _SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and prose
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?\d+[ :]\d+[ :][\d.]+", re.I)
 _UNIT = re.compile(
@@ -24,7 +28,7 @@ _UNIT = re.compile(
     re.I,
 )
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+(e[+-]?\d+)?", re.I)
-_TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
+TOTALS = re.compile(rb'(?i)"?(grand )?totals?:?"? *[,;|\t]')
 _NAME_WITH_UNIT = re.compile(r".+?\s*[\[(](.+)[\])]")
 
 # What would change a position or a time if it were lost.
@@ -33,7 +37,7 @@ _UNUSUAL_UNIT = re.compile(r"(?i)jd|^(rad|h|hourangle|arcsec ?/ ?yr)$")
 
 
 def tables(file: StoredFile, wanted: str | None) -> list[CsvTable]:
-    return [CsvTable(file, _find_layout(file, read_head(file)))]
+    return [CsvTable(file)]
 
 
 def save(table: Any, path: Path) -> None:
@@ -53,92 +57,133 @@ def save(table: Any, path: Path) -> None:
 class CsvTable(TextTable):
     format, suffix = "csv", ".csv"
 
-    def __init__(self, file: StoredFile, layout: Layout) -> None:
+    def __init__(self, file: StoredFile, names: Sequence[str] = ()) -> None:
+        layout, self.is_nameless = find_layout(file, read_head(file), names)
         super().__init__(file, layout)
         self.is_strict = layout.separators == BLANKS
 
+    def with_names(self, names: Sequence[str]) -> CsvTable:
+        return CsvTable(self.file, names)
+
     def check_last_row(self, start: int, row: int) -> None:
-        if _TOTALS.match(self.file.read(start, 20).tobytes()):
+        if TOTALS.match(self.file.read(start, 20).tobytes()):
             raise self.refuse(start, row, "holds totals, not an observation", "Delete that line.")
 
     def load(self, path: Path) -> Any:
         import pandas as pd
+        import pyarrow as pa
 
+        separator, decimal = self.layout.separators, self.layout.decimal
         with path.open("rb") as stream:
             stream.seek(self.layout.start)
-            return pd.read_csv(
-                stream,
-                sep=r"\s+" if self.layout.separators == BLANKS else self.layout.separators.decode(),
-                decimal=self.layout.decimal,
-                names=range(len(self.fields)),
-                usecols=range(len(self.fields)),
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=["", "nan", "NaN"],
-                dtype_backend="numpy_nullable",  # keeps 64-bit ids exact beside a blank
-                low_memory=False,
-            ).set_axis([field.name for field in self.fields], axis="columns")
+            # Under a first row of full width, pandas takes rows that are shorter or longer.
+            text = (separator[0].join("0" * len(self.fields)) + "\n").encode() + stream.read()
+        frame = pd.read_csv(
+            io.BytesIO(text),
+            sep=r"\s+" if separator == BLANKS else separator,
+            decimal=decimal,
+            usecols=range(len(self.fields)),
+            index_col=False,
+            skipinitialspace=separator != " ",
+            keep_default_na=False,
+            na_values=["", "nan", "NaN"],
+            dtype_backend="numpy_nullable",  # keeps 64-bit ids exact beside a blank
+            low_memory=False,
+        )
+        for name, cells in frame.select_dtypes("string").items():  # numbers beside `null` or `~`
+            if (own := typed(values_of(pa.array(cells.fillna(""))), decimal)).type == pa.float64():
+                frame[name] = pd.array(own.to_numpy(zero_copy_only=False))
+            elif pa.types.is_integer(own.type):
+                frame[name] = pd.array(own.to_pylist())
+        return frame.set_axis([field.name for field in self.fields], axis="columns")
 
     def as_astropy(self) -> Any:
         columns = self.read([field.name for field in self.fields], lambda size: None)
         return typed_table(self, columns, self.layout.decimal)
 
 
-def _find_layout(file: StoredFile, head: bytes) -> Layout:
+def find_layout(
+    file: StoredFile, head: bytes, given: Sequence[str], separator: str | None = None
+) -> tuple[Layout, bool]:
+    """And whether nothing names the columns. `given` are names for a table with no header."""
     lines: list[Line] = []
     judged: list[Line] = []
     for line in (line for line in lines_of(head) if line.text.strip(" " + _SEPARATORS)):
         lines.append(line)
         judged += [] if line.text.startswith("#") else [line]
-        if len(judged) == _LINES_JUDGED:
+        if len(judged) == LINES_JUDGED:
             break
     if not judged:
         raise FileError(f"{file.path} holds no table.", "Check the export that made it.")
-    comments = lines[: lines.index(judged[0])]
-    (agreeing, width), separator = max(
-        ((_agreement(judged, s), s) for s in _SEPARATORS), key=lambda own: own[0]
-    )
-    if spaced := _spaced_width(comments, judged, separator):
-        separator, width = " ", spaced
-    elif not agreeing:
-        separator, width = ",", 1
-
-    # Titles and notes above the header do not fill the table's width with names, though
-    # the header may lack a separator that ends each row.
-    named = (line for line in judged if _filled(line.cells(separator)))
-    ending = all(line.text.rstrip().endswith(separator) for line in judged[-2:])
-    widths = (width, width - 1) if ending else (width,)
-    fitting = (line for line in named if _width(line.cells(separator), width) in widths)
-    header = next(fitting, judged[0])
-    at, commented = lines.index(header), _names_in(comments, separator, width)
-    first, second = (_numeric(own.cells(separator)) for own in [*lines[at : at + 2], header][:2])
-    if commented and ((any(first) and first == second) or _holds_numbers(header.cells(separator))):
-        header, at = commented, len(comments) - 1  # as numpy, STILTS and VizieR write it
-    elif _holds_numbers(header.cells(separator)):
-        raise FileError(
-            f"{file.path} has no header line: it starts with {header.text[:60]!r}.",
-            "Add a line of column names above the rows.",
-        )
-    names = header.cells(separator)
-    names = names[: _width(names, width)]
-
-    units, skipped = _units([line.cells(separator) for line in lines[at + 1 : at + 3]])
-    for line in comments[comments.index(header) + 1 :] if header in comments else ():
-        units = line.cells(separator) if _are_units(line.cells(separator)) else units
+    separator = separator or _find_separator(lines[: lines.index(judged[0])], judged, len(given))
+    at, width = _first_of_table(judged, separator)
+    below = [line.cells(separator) for line in judged[at : at + 2]]
+    top = lines.index(judged[at])
+    while at and len(judged[at - 1].cells(separator)) == width:
+        at -= 1  # these lines are almost empty: titles if a header follows, and else rows
+    at = lines.index(judged[at])
+    comments = [*takewhile(lambda line: line.text[0] == "#", reversed(lines[:at]))][::-1]
+    first, second = (_numeric(cells) for cells in [*below, below[0]][:2])
+    names = below[0][: _width(below[0], width)]
+    is_row, units = _holds_numbers(below[0]), list[str]()
+    if given and [name.lower() for name in names] != [name.lower() for name in given]:
+        is_row = any(first) or not any(second)
+        if is_row and len(given) != len(names):
+            raise RequestError(
+                f"There are {len(given)} names for the {len(names)} columns of {file.path}.",
+                "Give --names one name for each column.",
+            )
+    commented = None if given and is_row else _names_in(comments, separator, width)
+    if commented and (is_row or _is_rule(below[0]) or (any(first) and first == second)):
+        names, is_row, at = commented.cells(separator), False, at - 1  # as numpy writes it
+        later = (line.cells(separator) for line in comments[comments.index(commented) + 1 :])
+        units = next(filter(_are_units, later), [])
+    elif not is_row:
+        at = top
+    if is_row:
+        names = list(given) or [f"col{i + 1}" for i in range(len(names))]
+    else:
+        under, skipped = _units([line.cells(separator) for line in lines[at + 1 : at + 3]])
+        units, at = units or under, at + skipped
     fields = [
         Field(name, units[i].strip("[]()-") if i < len(units) else _unit_in(name))
-        for i, name in enumerate(names)
+        for i, name in enumerate(n.removesuffix(",") if separator == BLANKS else n for n in names)
     ]
-    rows = lines[at + skipped + 1 :] if separator != "," else []
+    rows = lines[at + (not is_row) :] if separator != "," else []
     marks = {
         m[1] for line in rows for cell in line.cells(separator) if (m := _FRACTION.fullmatch(cell))
     }
-    return Layout(
-        fields,
-        lines[at + skipped].end,
-        BLANKS if separator == " " else separator.encode(),
-        "," if marks == {","} else ".",
-    )
+    start, decimal = lines[at].start if is_row else lines[at].end, "," if marks == {","} else "."
+    return Layout(fields, start, separator, decimal), is_row and not given
+
+
+def _find_separator(comments: list[Line], judged: list[Line], named: int) -> str:
+    agreeing, rival = max(((_agreement(judged, s), s) for s in _SEPARATORS), key=lambda own: own[0])
+    if agreeing[0] < len(judged) and _has_single_blanks(judged):
+        return " "
+    if _is_spaced(comments, judged, rival, named):
+        return BLANKS
+    return rival if agreeing[0] else ","
+
+
+def _first_of_table(judged: list[Line], separator: str) -> tuple[int, int]:
+    """Which line is the first below any titles and notes, and the usual number of cells."""
+    rows = [line.cells(separator) for line in judged]
+    width = len(rows[-1]) if separator == BLANKS else _agreement(judged, separator)[1]
+    # The header may lack a separator that ends each row.
+    ending = all(line.text.rstrip().endswith(separator) for line in judged[-2:])
+    for at, cells in enumerate(rows):
+        # Rows may leave off their empty last cells. A name that a comma has cut is another case.
+        is_wider = (
+            width < len(cells) < 2 * width
+            and separator != BLANKS
+            and not any(_numeric(cells))
+            and all(cell.count("(") == cell.count(")") for cell in cells)
+            and (any(_numeric([*rows, []][at + 1])) or len(cells) in map(len, rows[at + 1 :]))
+        )
+        if _filled(cells) and (is_wider or _width(cells, width) in (width, width - ending)):
+            return at, width
+    return 0, width
 
 
 def _names_in(comments: list[Line], separator: str, width: int) -> Line | None:
@@ -159,33 +204,41 @@ def _numeric(cells: list[str]) -> list[bool]:
     return [_NUMBER.fullmatch(cell) is not None for cell in cells]
 
 
-def _spaced_width(comments: list[Line], judged: list[Line], rival: str) -> int:
-    """The number of columns, if runs of blanks explain the lines better than `rival`; else 0."""
-    if (width := len(last := judged[-1].cells(" "))) < 2:
-        return 0
-    rows = [line for line in judged if len(line.cells(" ")) == width]
-    header = list(filter(None, [_names_in(comments, " ", width)]))
+def _is_rule(cells: list[str]) -> bool:
+    return set("".join(cells)) == {"-"} and len(cells) > 1
+
+
+def _has_single_blanks(judged: list[Line]) -> bool:
+    """As pandas writes them: one after each cell, even after an empty one."""
+    names, *rows = (line.cells(" ") for line in judged)
+    is_header = all(names) and not any(_numeric(names))
+    return is_header and {*map(len, rows)} == {len(names)} and not all(map(all, rows))
+
+
+def _is_spaced(comments: list[Line], judged: list[Line], rival: str, named: int) -> bool:
+    """Whether runs of blanks explain the lines better than `rival` does."""
+    if (width := len(last := judged[-1].cells(BLANKS))) < 2:
+        return False
+    rows = [line for line in judged if len(line.cells(BLANKS)) == width]
+    header = list(filter(None, [_names_in(comments, BLANKS, width)]))
     fitting = [*header, *rows]
-    if len(fitting) < 2 or rows != judged[-len(rows) :]:
-        return 0
-    cells = [cell for line in fitting for cell in line.cells(" ")]
+    measured = all(_numeric(last)) or any(map(_FRACTION.fullmatch, last))
+    is_even = rows == judged[-len(rows) :] or (measured and len(rows) > 0.9 * len(judged))
+    if len(fitting) + (named == width) < 2 or not is_even:
+        return False
+    cells = [cell for line in fitting[1:] or fitting for cell in line.cells(BLANKS)]
     rivalled = _agreement([*(header or comments[-1:]), *judged], rival)[0] >= len(fitting)
     if rivalled or any(cell.endswith(rival) for cell in cells):
-        return 0
+        return False
     # `id` above `Gaia DR3 1000` is one column, and so is `star name` above `M 31`.
-    measured = all(_numeric(last)) or any(map(_FRACTION.fullmatch, last))
     aligned = any(re.search(r"\S(  |\t)", line.text) for line in fitting)
-    plain_names = not any(_numeric(fitting[0].cells(" "))) and width > 2
-    return width if measured or aligned or plain_names else 0
+    plain_names = not any(_numeric(fitting[0].cells(BLANKS))) and width > 2
+    return measured or aligned or plain_names or named == width
 
 
 def _agreement(lines: list[Line], separator: str) -> tuple[int, int]:
     """How many lines the separator cuts into its usual number of cells, and that number."""
-    widths = Counter(
-        len(line.cells(separator)) if '"' in line.text else line.text.count(separator) + 1
-        for line in lines
-        if separator in line.text
-    )
+    widths = Counter(len(line.cells(separator)) for line in lines if separator in line.text)
     return max(((n, width) for width, n in widths.items() if width > 1), default=(0, 1))
 
 
@@ -208,7 +261,7 @@ def _holds_numbers(cells: list[str]) -> bool:
 
 def _units(below: list[list[str]]) -> tuple[list[str], int]:
     """The units under the header, and how many lines of units and dashes there are."""
-    ruled = [set("".join(cells)) == {"-"} and len(cells) > 1 for cells in below]
+    ruled = list(map(_is_rule, below))
     if ruled[:1] == [True]:
         return [], 1
     if ruled == [False, True]:

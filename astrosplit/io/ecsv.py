@@ -12,7 +12,14 @@ import numpy as np
 from astrosplit.io.astropy_header import Header, described, parse_header
 from astrosplit.io.stored import StoredFile
 from astrosplit.io.table import Field
-from astrosplit.io.text_table import HEAD_BYTES, Layout, TextTable, header_and_row, read_head
+from astrosplit.io.text_table import (
+    BLANKS,
+    HEAD_BYTES,
+    Layout,
+    TextTable,
+    header_and_row,
+    read_head,
+)
 
 
 def tables(file: StoredFile, wanted: str | None) -> list[EcsvTable]:
@@ -23,9 +30,9 @@ def tables(file: StoredFile, wanted: str | None) -> list[EcsvTable]:
     fields = [Field(column["name"]) for column in header["datatype"]]
     if names is None or separator not in (" ", ","):
         raise file.damaged(f"no line of column names follows its header in {HEAD_BYTES:,} bytes")
-    if names.cells(separator) != [field.name.strip() for field in fields]:
+    if names.cells(separator.replace(" ", BLANKS)) != [field.name.strip() for field in fields]:
         raise file.damaged(f"its header lists other columns than {names.text[:60]!r}")
-    layout = Layout(fields, names.end, separator.encode(), keywords=header["meta"])
+    layout = Layout(fields, names.end, separator, keywords=header["meta"])
     return [EcsvTable(file, layout, header)]
 
 

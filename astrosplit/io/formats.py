@@ -14,7 +14,7 @@ from astrosplit.io.table import Table
 _START_BYTES = 4096
 _TEXT = rb"(\xef\xbb\xbf)?\s*"
 # In a folder, files with these suffixes are too often something else.
-_VAGUE_SUFFIXES = {".cat", ".json", ".xml"}
+_VAGUE_SUFFIXES = {".cat", ".json", ".xlsx", ".xml"}
 
 
 class Format(NamedTuple):
@@ -39,11 +39,12 @@ class Format(NamedTuple):
 # A file is offered to them in this order.
 REGISTRY = [
     Format("fits", "fits", rb"SIMPLE  =", ".fits .fit .fts", is_binary=True, read_only=".fz"),
-    Format("votable", "votable", _TEXT + rb"<[?!a-zA-Z]", ".vot .votable .xml"),
+    Format("votable", "votable", _TEXT + rb"(<[?!a-zA-Z]|::[a-z]+::)", ".vot .votable .xml"),
     Format("ecsv", "ecsv", _TEXT + rb"# %ECSV", ".ecsv"),
     Format("ipac", "ipac", _TEXT + rb"[\\|]", ".tbl .ipac"),
     Format("hdf5", "hdf5", rb"\x89HDF", ".h5 .hdf5", is_binary=True),
     Format("parquet", "parquet", rb"PAR1", ".parquet .parq .pq", is_binary=True),
+    Format("xlsx", "excel", rb"PK\x03\x04", ".xlsx", saves=False),
     Format("json", "json", _TEXT + rb"(\[\s*[\[\]{]|\{)", ".json .jsonl .ndjson", saves=False),
     Format("sextractor", "sextractor", _TEXT + rb"#\s+1 [A-Z][A-Z_\d]+\s", ".cat", saves=False),
     Format("mrt", "cds", rb"", ".mrt", saves=False),

@@ -31,6 +31,12 @@ def wrap_table(table: Any) -> InMemory:
         return _PandasFrame(table)
     if is_instance(table, "polars", "DataFrame"):
         return _PolarsFrame(table)
+    if is_instance(table, "polars", "LazyFrame"):
+        return _PolarsQuery(table.collect())
+    if is_instance(table, "datasets.arrow_dataset", "Dataset"):
+        return _HuggingFaceDataset(table)
+    if is_instance(table, "datasets.dataset_dict", "DatasetDict"):
+        raise RequestError("A DatasetDict holds several tables.", "Give one, or a list of them.")
     if isinstance(table, pa.Table | pa.RecordBatch):
         return _ArrowTable(table)
     if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
@@ -44,8 +50,8 @@ def wrap_table(table: Any) -> InMemory:
         )
     raise RequestError(
         f"A {type(table).__name__} is not a table.",
-        "Give a path, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured array "
-        "or a dict of arrays.",
+        "Give a path, an astropy Table, a pandas, Arrow, Polars or Dask frame, an LSDB catalogue, "
+        "a Hugging Face Dataset, a structured array or a dict of arrays.",
     )
 
 
@@ -224,6 +230,28 @@ class _PolarsFrame(InMemory):
 
     def as_arrow(self, rows: Any) -> Any:
         return rows.to_arrow()
+
+
+class _PolarsQuery(_PolarsFrame):
+    def take(self, mask: Array) -> Any:
+        return super().take(mask).lazy()
+
+
+class _HuggingFaceDataset(InMemory):
+    """Its Arrow form has the rows in the order of any shuffle, and decodes no picture."""
+
+    def describe(self) -> list[Field]:
+        return arrow_fields(self.table.data.schema)
+
+    def cells(self, name: str) -> Any:
+        column = name if name in self.table.column_names else name.partition(".")[0]
+        return flattened(self.as_arrow(self.table.select_columns(column)))[name]
+
+    def select(self, mask: Array) -> Any:
+        return self.table.select(np.flatnonzero(mask), keep_in_memory=True)
+
+    def as_arrow(self, rows: Any) -> Any:
+        return rows.with_format("arrow")[:]
 
 
 class _ArrowTable(InMemory):

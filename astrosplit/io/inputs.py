@@ -22,7 +22,7 @@ def expand(source: Any, *, repeats: bool = False) -> list[Any]:
     if not items:
         raise RequestError("There is no input.", "Name at least one file or table.")
     found: list[Any] = []
-    for item in items:
+    for item in map(_settled, items):
         found += _files(Path(item).expanduser()) if isinstance(item, str | os.PathLike) else [item]
     if repeats or len(items) == 1:
         return found
@@ -33,6 +33,12 @@ def expand(source: Any, *, repeats: bool = False) -> list[Any]:
             raise RequestError(f"{path} is among the inputs twice.", "Name each file once.")
         seen.add(place)
     return found
+
+
+def _settled(item: Any) -> Any:
+    if is_instance(item, "polars", "LazyFrame"):  # run again, a query may give another order
+        return item.collect().lazy()
+    return item.to_dask_dataframe() if is_instance(item, "lsdb", "Catalog") else item
 
 
 def absolute(source: Any) -> Any:

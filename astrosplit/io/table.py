@@ -38,6 +38,7 @@ class Field(NamedTuple):
     frame: str = ""  # of a coordinate: astropy's name, and any equinox, as `fk4 B1950`
     epoch: float | None = None  # the Julian year of a coordinate
     timesys: str = ""  # of a time: VOTable's origin, scale and place, as `MJD-origin TT GEOCENTER`
+    id: str = ""  # VOTable's second name
 
 
 class Window(NamedTuple):
@@ -113,6 +114,7 @@ class Table(ABC):
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
     first_row = 0  # in its file, once it is restricted to a window
+    is_nameless = False  # it has no header, so its columns are col1, col2, ...
 
     @abstractmethod
     def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
@@ -121,6 +123,10 @@ class Table(ABC):
     @abstractmethod
     def take(self, mask: Array) -> Any:
         """The rows under `mask`, as a table in memory."""
+
+    def with_names(self, names: Sequence[str]) -> Table:
+        """The same with these names for its columns, if it has no header."""
+        return self
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise a FileError or DataError if the input is no longer what was read.

@@ -27,8 +27,12 @@ from astrosplit.kernels.text import Text, concatenate, gather_spans
 from astrosplit.kernels.threads import blocks, in_parallel
 
 HEAD_BYTES = 2**20  # the header must lie within these
-BLANKS = b" \t"
+BLANKS = " \t"  # as a separator, any run of them
 _BLOCKS_AT_ONCE = 64
+# A line goes on past a break inside quotes, unless it is a comment.
+_LINE = re.compile(
+    rb'(#[^\r\n]*|(?:[^\r\n"]++|(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])|")++)(?:\r\n?|\n|\Z)'
+)
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -36,7 +40,7 @@ _LINE_END = re.compile(rb"\r\n|\r|\n")
 class Layout:
     fields: list[Field]
     start: int  # of the first row
-    separators: bytes = b","
+    separators: str = ","
     decimal: str = "."
     extents: Sequence[tuple[int, int]] = ()  # the characters of each column, if they are fixed
     nulls: Mapping[str, str] = field(default_factory=dict)  # the text of a column's missing cells
@@ -46,15 +50,14 @@ class Layout:
 
 class Line(NamedTuple):
     text: str
+    start: int
     end: int
 
     def cells(self, separator: str) -> list[str]:
         text = self.text.removeprefix("#")[: csv.field_size_limit()]
-        if separator == " ":
+        if separator == BLANKS:
             text = text.replace("\t", " ").strip()
-        if '"' not in text:
-            return text.split() if separator == " " else list(map(str.strip, text.split(separator)))
-        parsed = csv.reader([text], delimiter=separator, skipinitialspace=True)
+        parsed = csv.reader([text], delimiter=separator[0], skipinitialspace=separator != " ")
         return [cell.strip() for cell in next(parsed, [])]
 
 
@@ -64,16 +67,17 @@ def read_head(file: StoredFile) -> bytes:
     if binary or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise FileError(
             f"{file.path} is not FITS, Parquet, HDF5 or UTF-8 text: it starts with {head[:8]!r}.",
-            "Save it as one of these. A spreadsheet exports it as CSV UTF-8.",
+            "Save it as one of these. A spreadsheet exports it as .xlsx or as CSV UTF-8.",
         )
     return head
 
 
 def lines_of(head: bytes) -> Iterator[Line]:
     """Those that hold anything."""
-    for match in re.finditer(rb"([^\r\n]+)(\r\n|\r|\n|\Z)", head):
-        if (text := match[1].decode(errors="replace").removeprefix("\ufeff")).strip():
-            yield Line(text, match.end())
+    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+    for match in _LINE.finditer(head[start:]):
+        if (text := _LINE_END.sub(b" ", match[1]).decode(errors="replace")).strip():
+            yield Line(text, start + match.start(), start + match.end())
 
 
 def header_and_row(head: bytes, marks: str) -> tuple[list[Line], Line | None]:
@@ -90,12 +94,13 @@ class _Scan(NamedTuple):
     block: Block
     texts: list[Text]
     misfit: int
+    short: tuple[int, ...]
 
 
 class TextTable(ReloadedTable):
     """A format gives the `Layout`. astropy loads its sides, under the format's name."""
 
-    is_strict = True  # a line that starts with # is a comment, and one of separators is a row
+    is_strict = True  # as `scan_records` takes it
     is_fenced = False  # fixed columns have a blank between them
 
     def __init__(self, file: StoredFile, layout: Layout) -> None:
@@ -163,7 +168,7 @@ class TextTable(ReloadedTable):
         slots = np.array([names.index(f.name) if f.name in names else -1 for f in layout.fields])
         marks = map(self._next_line, range(start + BLOCK_BYTES, end, BLOCK_BYTES))
         spans = list(pairwise(sorted({start, *(min(mark, end) for mark in marks), end})))
-        rows, last = 0, None
+        rows, last, short = 0, None, []
 
         def scan(span: tuple[int, int]) -> _Scan:
             advance(span[1] - span[0])
@@ -176,7 +181,8 @@ class TextTable(ReloadedTable):
             for i, (_, stop) in enumerate(spans[some]):
                 if scans[i].block.start != start:
                     scans[i] = self._scan(start, stop, slots)
-                block, _, misfit = scans[i]
+                block, _, misfit, own = scans[i]
+                short += [block.start + int(block.spans[row, 0]) for row in own]
                 start, rows = block.end, rows + len(block.spans)
                 last = block if len(block.spans) else last
                 if misfit:
@@ -190,7 +196,11 @@ class TextTable(ReloadedTable):
                 if stop - start > MAX_RECORD_BYTES or start < stop == end:
                     raise self.refuse(start, rows, "opens a quote that is not closed", "Close it.")
             yield scans
-        if layout.stated and self._span == (layout.start, self.file.size):
+        is_whole = self._span == (layout.start, self.file.size)
+        if len(short) == 1 and is_whole:  # a writer that leaves off empty cells does so often
+            line = f"line {self._count_lines(0, short[0]) + 1:,}"
+            self.file.refuse_length(f"only {line} has fewer than {len(slots)} fields", "that line")
+        if layout.stated and is_whole:
             stated, by = layout.stated
             # Blank lines and comments are no rows, but may have been counted.
             if stated != rows and stated != self._count_lines(layout.start, end):
@@ -203,12 +213,11 @@ class TextTable(ReloadedTable):
         if layout.extents:
             records = scan_fixed_width(data, layout.extents, slots, fenced=self.is_fenced)
         else:
-            records = scan_records(data, layout.separators, slots, strict=self.is_strict)
+            records = scan_records(data, layout.separators.encode(), slots, strict=self.is_strict)
         texts = [gather_spans(data, *spans) for spans in records.fields.swapaxes(0, 1)]
         block = Block(start, min(start + records.end, stop), records.spans.copy())
-        return _Scan(
-            block, list(map(trimmed if layout.extents else _unescaped, texts)), records.misfit
-        )
+        texts = list(map(trimmed if layout.extents else _unescaped, texts))
+        return _Scan(block, texts, records.misfit, records.short)
 
     def _read_lines(self, start: int, stop: int) -> Array:
         """The bytes, with the header's line ending added if the file's last line lacks one."""

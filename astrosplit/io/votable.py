@@ -19,12 +19,14 @@ from astrosplit.io.records import append_bytes, append_whole
 from astrosplit.io.saving import plain_keywords, warn_of_loss, widened, without_mixins
 from astrosplit.io.stored import Companion, ReloadedTable, StoredFile, chosen_tables
 from astrosplit.io.table import Column, Field
+from astrosplit.io.text_table import HEAD_BYTES
 from astrosplit.io.votable_rows import Attributes, Outline, holds_one_value, rows_of
 from astrosplit.kernels.arrays import Array
 
 MOST_DEPTH = 100  # of XML elements
 
 _ROWS_OPEN = re.compile(rb"<((?:[\w.-]{1,40}:)?(?:TABLEDATA|STREAM))(?:\s[^<>]*)?>")
+_SIMBAD_SCRIPT = re.compile(rb"\s*+(?=::).*?::data:+\s*(?=<)", re.DOTALL)  # above the document
 _BLANK = re.compile(rb"\s*")
 _SYSTEMS = {"eq_FK4": "fk4", "eq_FK5": "fk5", "ICRS": "icrs", "galactic": "galactic"}
 _TIMESYS = ("timeorigin", "timescale", "refposition")
@@ -34,7 +36,11 @@ _ROW_COUNT = re.compile(rb"""\A((?:[^>"']|"[^"]*"|'[^']*')*?\snrows\s*=\s*["'])[
 
 def tables(file: StoredFile, wanted: str | None) -> list[VoTable]:
     """Those that have rows come first: VizieR also lists every table that had no match."""
-    outlines = [outline for outline in _read_outlines(file) if outline.columns]
+    head = file.read(0, HEAD_BYTES).tobytes()
+    script = _SIMBAD_SCRIPT.match(head)
+    if script is None and head.lstrip().startswith(b"::"):
+        return []
+    outlines = [own for own in _read_outlines(file, script.end() if script else 0) if own.columns]
     ordered = sorted(outlines, key=lambda outline: outline.start == outline.stop)
     chosen = chosen_tables(file, [(outline.names, outline) for outline in ordered], wanted)
     return [VoTable(file, outlines, outline) for outline in chosen]
@@ -102,6 +108,8 @@ class VoTable(ReloadedTable):
         append_whole(self.file, at, self.file.size, paths)
 
     def load(self, path: Path) -> Any:
+        if script := _SIMBAD_SCRIPT.match(self.file.read(0, HEAD_BYTES).tobytes()):
+            path.write_bytes(path.read_bytes()[script.end() :])
         options = {"table_id": self.outline.index, "use_names_over_ids": True}
         table = astropy_reading(path, format="votable", **options)
         add_notes(table, self.fields)
@@ -165,7 +173,7 @@ def fields_of(document: Any, table: Any) -> list[Field]:
     return [_field(attributes(own, "name", "ucd", "ref"), systems) for own in table.fields]
 
 
-def _read_outlines(file: StoredFile) -> list[Outline]:
+def _read_outlines(file: StoredFile, start: int) -> list[Outline]:
     """The rows are skipped."""
     reader = _Reader(file)
     try:
@@ -173,7 +181,7 @@ def _read_outlines(file: StoredFile) -> list[Outline]:
             file.plain_path.open("rb") as stream,
             mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
         ):
-            reader.parse(content)
+            reader.parse(content, start)
     except FileError:
         raise
     except (expat.ExpatError, LookupError, ValueError) as error:
@@ -199,8 +207,8 @@ class _Reader:
         self.parser.EntityDeclHandler = self.refuse_entity
         getattr(self.parser, "SetReparseDeferralEnabled", bool)(False)
 
-    def parse(self, content: mmap.mmap) -> None:
-        at = 0
+    def parse(self, content: mmap.mmap, at: int) -> None:
+        self.skipped = at
         while tag := _ROWS_OPEN.search(content, at):
             self.parser.Parse(content[at : (at := tag.end())])
             if self.tables and self.path[-1:] in (["TABLEDATA"], ["STREAM"]):
@@ -272,4 +280,5 @@ def _field(column: Attributes, systems: Mapping[str, Attributes]) -> Field:
         "coosys_epoch": system.get("epoch"),
         "timesys": " ".join(system.get(name, "") for name in _TIMESYS).rstrip(),
     }
-    return noted(Field(column.get("name") or column.get("ID", ""), unit), notes)
+    second_name = column.get("ID", "")
+    return noted(Field(column.get("name") or second_name, unit, id=second_name), notes)

@@ -10,24 +10,26 @@ import numpy as np
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel, step
 
-_QUOTE, _CR, _LF, _SPACE, _TAB, _HASH = b'"\r\n \t#'
+_QUOTE, _CR, _LF, _SPACE, _TAB, _HASH, _DASH, _EQUALS = b'"\r\n \t#-='
 
 
 class Records(NamedTuple):
-    """The records of a block of text, without blank lines, bare separators and comments."""
+    """The records of a block of text, without blank lines, bare separators, rules and comments."""
 
     spans: Array  # [record, start or stop], line ending included
     fields: Array  # [start or stop, wanted field, record], inside any quotes
     end: int  # where the scan stopped: the block's end, or the start of an unfinished record
     misfit: int  # the number of fields of the record at `end`, if it is wrong; else 0
+    short: tuple[int, ...] = ()  # the first two records that leave off their last fields
 
 
 def scan_records(block: Array, separators: bytes, slots: Array, *, strict: bool) -> Records:
     """Scan a block that starts with a record and ends with a line ending.
 
     `slots` has an entry for each column: where its spans go in `fields`, or -1 if not wanted.
-    If the first separator is a space, a run of separators counts as one. With `strict`, a line
-    that starts with # is a comment even if it would fit, and one of bare separators is a record.
+    With `strict`, a run of blank separators counts as one, a line that starts with # is a comment
+    even if it would fit, and one of bare separators is a record. Without it, a record that has
+    over half of the fields may leave off the rest.
     """
     block = readonly(block)
     special = np.zeros(256, np.uint8)
@@ -36,8 +38,9 @@ def scan_records(block: Array, separators: bytes, slots: Array, *, strict: bool)
     marks = marks[: _find_marks(block, special, marks)]
     lines = np.count_nonzero(block == _LF) + np.count_nonzero(block == _CR) + 1
     spans, fields = np.empty((lines, 2), np.int32), np.empty((2, slots.max() + 1, lines), np.int32)
-    count, end, misfit = _split(block, marks, separators[0], strict, slots, spans, fields)
-    return Records(spans[:count], fields[:, :, :count], end, misfit)
+    short = np.full(2, -1)
+    count, end, misfit = _split(block, marks, separators[0], strict, slots, spans, fields, short)
+    return Records(spans[:count], fields[:, :, :count], end, misfit, (*short[short >= 0].tolist(),))
 
 
 def scan_fixed_width(
@@ -115,6 +118,7 @@ def _split(
     slots: Array,
     spans: Array,
     fields: Array,
+    short: Array,
 ) -> tuple[int, int, int]:
     count = record = start = column = k = 0
     opening = closing = -1  # of the quotes in this field
@@ -136,7 +140,7 @@ def _split(
             k += 1
             continue
 
-        if separator == _SPACE and at == start:
+        if strict and separator == _SPACE and at == start:
             column -= 1  # a further blank makes no field
         elif column >= len(slots):
             surplus = surplus or not _blank(block, start, at, separator)
@@ -150,10 +154,22 @@ def _split(
         if byte == _CR and start < len(block) and block[start] == _LF:
             start, k = start + 1, k + 1
         if not _blank(block, record, at, _SPACE if strict else separator):
+            first = block[record]
+            if len(slots) < 2 * column < 2 * len(slots) and not strict and first != _HASH:
+                if short[1] < 0:
+                    short[int(short[0] >= 0)] = count
+                while column < len(slots):
+                    if slots[column] >= 0:
+                        fields[0, slots[column], count] = fields[1, slots[column], count] = at
+                    column += 1
             if column >= len(slots) and not surplus:
                 spans[count, 0], spans[count, 1] = record, start
                 count += 1
-            elif block[record] != _HASH:
+            elif not (
+                first == _HASH
+                or _blank(block, record, at, _DASH)
+                or _blank(block, record, at, _EQUALS)
+            ):
                 return count, record, column
         record, column, surplus = start, 0, False
     return count, record, 0

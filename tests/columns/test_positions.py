@@ -94,3 +94,49 @@ def test_impossible_coordinates_name_their_row_through_all_inputs(ra, dec):
     with pytest.raises(asp.DataError, match="in row 1 ") as caught:
         read([good, {"ra": [1, ra], "dec": [0, dec]}])
     assert list(caught.value.rows) == [3]
+
+
+@given(
+    st.floats(0, 359.9),
+    st.floats(-89, 89),
+    st.sampled_from(["decimal", "hmsdms", ":", " "]),
+    st.sampled_from([" ", ", ", "\t"]),
+    st.booleans(),
+)
+def test_one_column_may_hold_both_angles(ra, dec, style, between, signed):
+    sky = SkyCoord(ra, dec, unit="deg")
+    options = {"precision": 7} | ({"sep": style} if len(style) == 1 else {})
+    halves = [f"{ra:.9f}", f"{dec:+.9f}"]
+    if style != "decimal":
+        halves = [
+            sky.ra.to_string("hour", **options),
+            sky.dec.to_string(alwayssign=True, **options),
+        ]
+    cell = between.join(halves).replace("+", "+" * signed)
+    found = read({"coordinates": [cell, "~", "No Coord."]})
+    assert found[:, 0] == pytest.approx([ra, dec], abs=1e-7)
+    assert np.isnan(found[:, 1:]).all()
+
+
+def test_the_name_of_one_column_gives_its_frame():
+    sky = SkyCoord(10, -20, unit="deg")
+    for name, frame in (("Gal", "galactic"), ("FK4,B1950/1950", "fk4")):
+        table = {f"coord2 ({name})": [sky.transform_to(frame).to_string(precision=8)]}
+        assert read(table)[:, 0] == pytest.approx([10, -20], abs=1e-4)
+        assert read(table | {"coord3 (ICRS,J2000/2000)": ["(1.5,2.5)"]}).tolist() == [[1.5], [2.5]]
+
+
+def test_a_column_of_pixels_is_no_position_and_one_angle_is_not_two():
+    table = {"id": range(30), "coords": ["(1023, 880)"] * 30}
+    assert asp.split(table, asp.Sources("id")).report.rows == 30
+    for cells in (["10.5"], [10.5]):
+        with pytest.raises(asp.AstrosplitError, match="both RA and Dec"):
+            read({"x": cells}, ra="x", dec="x")
+
+
+def test_the_first_of_several_values_counts():
+    table = {
+        "ra": ["01:00:00,1:00:00.1", "15.5,15.6", "01:00:00,6"],
+        "dec": ["-1:30:0,-1:30:1"] * 3,
+    }
+    assert read(table) == pytest.approx(np.array([[15, 15.5, 15.0025], [-1.5] * 3]))

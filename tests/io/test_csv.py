@@ -1,8 +1,10 @@
 import csv as stdlib_csv
 import gzip
 import io
+import re
 from unittest import mock
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,6 +68,17 @@ def test_records_are_those_of_the_csv_module_and_come_out_as_bytes(
         pytest.param("id,ra,dec,note\n-,,-,-\n" + BODY, id="units row of dashes"),
         pytest.param(CLEAN.replace("-", "\N{MINUS SIGN}"), id="typographic minus"),
         pytest.param("id,ra,dec,note\n,deg,deg,\n--,--,--,--\n" + BODY, id="dashes row"),
+        pytest.param(CLEAN + "=" * 40 + "\n", id="closing rule"),
+        pytest.param(
+            "Query\n\n#id,ra,dec,note\n--,--,--,--\n" + BODY, id="title and commented header"
+        ),
+        pytest.param(
+            "id, ra, dec, note\n#\n" + BODY.replace(",", " "), id="commas in the header only"
+        ),
+        pytest.param(
+            "id,ra,dec,note\n" + re.sub(r"0x\d+", '"a\nb,c\nd,e\nf"', BODY),
+            id="line breaks in quotes",
+        ),
     ],
 )
 def test_ordinary_spellings_give_the_clean_result(csv, text):
@@ -106,7 +119,8 @@ def test_gzipped_text_comes_out_gzipped(csv, split):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN[:-9], "Line 41 of"),
+        (CLEAN[:-9], "only line 41 has fewer than 4 fields"),
+        (CLEAN[:-14], "Line 41 of"),
         (CLEAN.replace("0x7", "0,7"), "has 5 fields, and the header has 4"),
         (CLEAN.replace("0x7", '"0x7'), "quote that is not closed"),
         (CLEAN + "Total,780,,\n", "totals"),
@@ -117,7 +131,7 @@ def test_gzipped_text_comes_out_gzipped(csv, split):
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("id,ID2,id\n1,2,3\n", "could mean any of"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_broken_text_is_refused(csv, split, content, cause):
     assert split(csv(content), "--id", "id").refused(cause)
@@ -136,3 +150,86 @@ def test_any_bytes_give_a_split_or_a_refusal(tmp_path_factory, junk, at):
         assert not (folder / "out").exists()
     else:
         assert report.rows >= 35
+
+
+def rows_of(result):
+    return sorted(
+        tuple("" if pd.isna(cell) else str(cell) for cell in row)
+        for own in (result.train, result.test)
+        for row in own.itertuples(index=False)
+    )
+
+
+@given(st.lists(st.integers(4, 7), min_size=20, max_size=90), st.sampled_from(",\t;"))
+def test_rows_may_leave_off_their_last_cells(tmp_path_factory, widths, separator):
+    rows = [[str(i), *(f"c{i}{k}" for k in range(1, n))] for i, n in enumerate([4, 5, *widths])]
+    folder = tmp_path_factory.mktemp("short")
+    text = "".join(separator.join(row) + "\n" for row in [["id", *"abcdef"], *rows])
+    (folder / "in.txt").write_text(text)
+    result = asp.split(folder / "in.txt", asp.Sources("id"))
+    result.write(folder / "out", html=False)
+    expected = sorted((*row, *[""] * (7 - len(row))) for row in rows)
+    assert rows_of(result) == rows_of(asp.load(folder / "out")) == expected
+
+
+def test_a_cell_that_was_left_off_is_missing(csv):
+    path = csv("a,b,id\n" + "".join(f"1,2,{i}\n" if i % 3 else "1,2\n" for i in range(30)))
+    expected = [side(str(i)) if i % 3 else "excluded" for i in range(30)]
+    assert labels(asp.split(path, asp.Sources("id"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace(",-3.25", "\n,-3.25"), "has 2 fields"),
+        (CLEAN.replace(",", " ").replace(" -3.25", ""), "has 3 fields"),
+        ("id,flux (mJy, 1.4 GHz),dec,note\n" + BODY, "no header line"),
+    ],
+    ids=["a break outside quotes", "a gap between blanks", "a comma in a name"],
+)
+def test_rows_whose_cells_may_have_shifted_are_refused(csv, split, content, cause):
+    assert split(csv(content), "--id", "id").refused(cause)
+
+
+def test_single_blanks_keep_the_place_of_an_empty_cell(csv):
+    frame = pd.DataFrame({"a": [1.5, None] * 15, "id": range(30), "no values": None})
+    result = asp.split(csv(frame.to_csv(sep=" ", index=False)), asp.Sources("id"))
+    assert labels(result) == [side(str(i)) for i in range(30)]
+    assert list(result.test) == list(frame)
+
+
+def test_words_for_no_value_leave_a_column_numeric(csv):
+    path = csv({"id": range(30), "mag": ["1.5 ", "~ ", "null"] * 10, "element": ["Na", "Fe"] * 15})
+    test = asp.split(path, asp.Sources("id")).test
+    assert list(test.mag.fillna(0)) == [0 if i % 3 else 1.5 for i in test.id]
+    assert test.element.notna().all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BODY,
+        "\ufeff" + BODY.replace(",", " "),
+        "# four words of comment\n" + BODY.replace(",", "  "),
+        CLEAN,
+    ],
+    ids=["commas", "blanks", "a comment", "a header"],
+)
+def test_names_stand_in_for_a_header(csv, split, partition_rows, text):
+    run = split(csv(text), "--id", "id", "--radius", "1arcsec", "--names", "id, ra,dec,note")
+    clean = asp.split(csv(CLEAN, "clean.csv"), asp.Sources("id", "1arcsec"))
+    assert list(run.assignments.split) == labels(clean)
+    pd.testing.assert_frame_equal(asp.load(run.out).test, clean.test)
+    again = split(csv(text), "--previous", run.out)
+    assert list(again.assignments.split) == labels(clean)
+
+
+def test_names_for_words_alone_and_for_an_almost_empty_first_row(csv):
+    for text in ("a b\n" + "c d\ne f\n" * 9, "a,,\n" + "c,1,2\ne,3,4\n" * 9):
+        names = ["id", "x", "y"][: 2 + ("," in text)]
+        result = asp.split(csv(text), asp.Sources("id"), names=names, balance=True, test=0.5)
+        assert same_partition(result.groups, [0, *[1, 2] * 9])
+
+
+def test_names_must_fit(csv, split):
+    assert split(csv(BODY), "--id", "id", "--names", "id,ra").refused("2 names for the 4 columns")

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from astropy.io import fits
 from astropy.table import MaskedColumn, QTable, Table
@@ -98,3 +99,40 @@ def test_a_frame_with_big_endian_columns(format, index, tmp_path):
     for rows in (result.train, asp.load(tmp_path / "out").train):
         assert list(rows["ra"]) == list(COLUMNS["ra"][SIDES == "train"])
     assert frame["ra"].dtype == ">f8"
+
+
+def test_a_polars_query_runs_once_and_gives_lazy_sides(tmp_path):
+    runs = []
+
+    def shuffled(frame):
+        runs.append(1)
+        return frame.sample(fraction=1, shuffle=True, seed=len(runs))
+
+    query = pl.LazyFrame(COLUMNS).map_batches(shuffled)
+    result = asp.split(query, asp.Sources("star"), validation=0.2)
+    result.write(tmp_path / "out", html=False)
+    expected = sorted(COLUMNS["star"][SIDES == "test"])
+    assert sorted(result.test.collect()["star"]) == expected
+    assert sorted(pd.read_parquet(tmp_path / "out/test.parquet").star) == expected
+    assert len(runs) == 1
+
+
+def test_a_hugging_face_dataset_keeps_its_order_and_features(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    columns = COLUMNS | {"kind": COLUMNS["star"] % 2, "curve": np.arange(180).reshape(90, 2)}
+    whole = datasets.Dataset.from_dict(columns).cast_column(
+        "kind", datasets.ClassLabel(names=["star", "galaxy"])
+    )
+    order = np.random.default_rng(0).permutation(90)[:80]
+    result = asp.split(
+        whole.select(order).with_format("numpy"), asp.Sources("star"), validation=0.2
+    )
+    assert labels(result) == SIDES[order].tolist()
+    tested = order[SIDES[order] == "test"]
+    assert np.array_equal(result.test[:]["curve"], columns["curve"][tested])
+    result.write(tmp_path / "out", html=False)
+    written = datasets.Dataset(pq.read_table(tmp_path / "out/test.parquet"))
+    assert written.features == result.test.features == whole.features
+    assert written[:]["star"] == COLUMNS["star"][tested].tolist()
+    with pytest.raises(asp.RequestError, match="several tables"):
+        asp.split(datasets.DatasetDict(train=whole), asp.Sources("star"))

@@ -4,6 +4,7 @@ import re
 import pytest
 
 import astrosplit as asp
+from tests.oracles import side
 
 
 @pytest.mark.parametrize("first", [2**63 - 15, 2**64 - 30, 2**64 - 15, 10**30, -(2**63) - 15])
@@ -27,3 +28,40 @@ def test_json_ids_beyond_int64_are_exact(first, nested, csv, tmp_path):
 def test_json_ids_that_were_rounded_are_still_refused(first, csv, split):
     text = "\n".join(json.dumps({"id": first + i if i else 1e19}) for i in range(30))
     assert split(csv(text, "a.jsonl"), "--id", "id").refused("round")
+
+
+ROWS = [[2**62 + i // 2, f"é]{i}", i // 2 * 0.01, None if i == 3 else 0.5] for i in range(40)]
+NAMES = ["id", "note", "x", "y"]
+DESCRIBED = [{"name": name} for name in NAMES[:2]] + [
+    {"name": name, "unit": "rad", "ucd": f"pos.eq.{axis};meta.main"}
+    for name, axis in (("x", "ra"), ("y", "dec"))
+]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"metadata": DESCRIBED, "data": ROWS},
+        {"nöte": {"data": [1]}, "data": ROWS, "columns": NAMES, "status": "data"},
+        {"data": [dict(zip(NAMES, row, strict=True)) for row in ROWS], "fields": DESCRIBED},
+    ],
+)
+def test_rows_inside_one_object_are_split_and_the_rest_is_kept(whole, indent, csv, split):
+    run = split(csv(json.dumps(whole, indent=indent, ensure_ascii=False), "a.json"), "--id", "id")
+    for name in ("train", "test"):
+        rows = [r for r, own in zip(whole["data"], ROWS, strict=True) if side(str(own[0])) == name]
+        assert json.loads((run.out / f"{name}.json").read_text()) == whole | {"data": rows}
+    assert ("x, y (rad)" in run.stdout) == ("columns" not in whole)
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"columns": NAMES, "index": list(range(40)), "data": ROWS},
+        {"columns": NAMES, "data": [*ROWS, [1]]},
+        {"data": ROWS},
+    ],
+)
+def test_other_objects_are_refused(whole, csv, split):
+    assert split(csv(json.dumps(whole), "a.json"), "--id", "id").refused("not records")

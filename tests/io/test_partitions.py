@@ -32,8 +32,7 @@ def test_key_value_folders_are_columns_and_are_kept(tmp_path, split):
 @pytest.fixture(scope="module")
 def collection(tmp_path_factory):
     """With a margin, and with position columns that only its properties name."""
-    import lsdb
-
+    lsdb = pytest.importorskip("lsdb")
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("hats") / "survey"
     star = rng.integers(0, 150, 600)
     ra, dec = rng.uniform(0, 360, 150)[star], rng.uniform(-80, 80, 150)[star]
@@ -48,8 +47,7 @@ def collection(tmp_path_factory):
 
 @pytest.mark.parametrize("partitioned", [False, True])
 def test_each_side_is_a_catalogue_that_lsdb_opens(collection, split, partitioned):
-    import lsdb
-
+    lsdb = pytest.importorskip("lsdb")
     folder, table = collection
     with partitions_of(100) if partitioned else pytest.MonkeyPatch.context():
         run = split(folder, "--radius", "1arcsec", "--validation", 0.02)
@@ -64,9 +62,15 @@ def test_each_side_is_a_catalogue_that_lsdb_opens(collection, split, partitioned
     assert sum(map(len, asp.load(run.out).train)) == len(expected.train)
 
 
-def test_the_simulated_sky_of_lincc(data, split):
-    import lsdb
+def test_an_lsdb_catalogue_is_split_without_its_margin(collection):
+    lsdb, (folder, table) = pytest.importorskip("lsdb"), collection
+    rule = asp.Sources(radius="1arcsec", ra="x", dec="y")
+    result = asp.split(lsdb.open_catalog(folder).query("row >= 100"), rule)
+    assert sorted(result.test.compute()["row"]) == sorted(asp.split(table[100:], rule).test.row)
 
+
+def test_the_simulated_sky_of_lincc(data, split):
+    lsdb = pytest.importorskip("lsdb")
     run = split(data / "formats/hats_small_sky_source", "--id", "object_id")
     assert run.report["rows"] == 17161
     assert run.report["columns"]["position, to check the ids"][0].startswith("source_ra")

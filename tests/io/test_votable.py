@@ -102,6 +102,24 @@ def test_a_time_system_gives_the_origin(csv, split):
     assert split(path, "--test-from", "2014-09-17").report["sides"]["test"]["rows"] == 10
 
 
+def test_a_time_system_with_no_origin_gives_the_scale(csv):
+    head = '<TIMESYS ID="t" timescale="TT" refposition="GEOCENTER"/>'
+    field = '<FIELD name="time" datatype="char" arraysize="*" ref="t"/>'
+    times = [f"2020-01-01T00:{minute:02}:00" for minute in range(30)]
+    path = csv(document(plain(times, fields=field), head=head), "a.vot")
+    # TT was 69 s ahead of UTC.
+    assert labels(asp.split(path, asp.Cut(test_from="2020-01-01T00:20:00"))).count("test") == 8
+
+
+def test_a_document_below_a_simbad_script_and_a_field_by_its_id(csv, split):
+    script = "::script::::\n\nvotable open\n\n::data::::\n\n"
+    text = script + document(plain(fields=ID.replace("name=", 'ID="main_id" name=')))
+    tested = [name for name in NAMES if side(name) == "test"]
+    for flags in ([], ["--format", "csv"]):
+        run = split(csv(text, "a.txt"), "--id", "main_id", *flags)
+        assert list(asp.load(run.out).test["id"]) == tested
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -50,7 +50,8 @@ def test_every_step_agrees_with_brute_force(centre):
     ("table", "expected"),
     [
         (on_a_line([0, 0.4], 12), [(0.5, 10)]),
-        (on_a_line([0, 0.01, 1.2, 1.21], 100), [(0.05, 1), (1.5, 30)]),  # double stars
+        (on_a_line([0, 0.01, 1.2, 1.21], 100), [(0.05, 1), (1.5, 60)]),  # double stars
+        (on_a_line([0, 50], 4000), [(60, 1800)]),  # radio positions
         (on_a_line([0, 0.9], 3.4), []),  # level from 1 to 2 only
         (on_a_line([0], 100), []),  # nothing links
         (on_a_line([0], 0.01), []),  # everything does
