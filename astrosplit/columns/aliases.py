@@ -12,7 +12,7 @@ import numpy as np
 from astrosplit._core.errors import MissingColumnError, RequestError, listing
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys, typed_keys
-from astrosplit.columns.names import is_row_number
+from astrosplit.columns.names import is_row_number, plain
 from astrosplit.io.inputs import absolute, expand
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
@@ -81,8 +81,9 @@ def read_aliases(sources: Sequence[str | Held], missing: Sequence[str]) -> Alias
 def _two_columns(table: Table) -> list[Field]:
     fields = list(table.fields)
     fields = fields if len(fields) == 2 else [f for f in fields if not is_row_number(f.name)]
+    usual = [field for field in fields if plain(field.name) in ("name", "mainid", "id", "alias")]
     resolved = [field for field in fields if field.name in ("name", "main_id")]
-    fields = resolved if len(resolved) == 2 else fields
+    fields = next((own for own in (resolved, usual) if len(own) == 2), fields)
     if len(fields) != 2:
         raise MissingColumnError(
             f"An alias table has two columns, and {table.name} has {len(fields)}: "

@@ -164,7 +164,7 @@ def _table_of(rows: list[dict[str, Any]]) -> Any:
 
 
 def _exact_array(cells: list[Any]) -> Any:
-    """Integers become int64, else uint64, else text. Beside a fraction they are floats."""
+    """Integers become int64, else uint64, else text. Numbers beside text are text."""
     kinds = {*map(type, cells)} - {type(None)}
     if kinds == {dict} and any(cells):
         names = [*dict.fromkeys(name for cell in cells if cell for name in cell)]
@@ -173,7 +173,7 @@ def _exact_array(cells: list[Any]) -> Any:
     for kind in (pa.int64(), pa.uint64()) if kinds == {int} else ():
         with suppress(OverflowError):
             return pa.array(cells, kind)
-    if kinds in ({int}, {int, float}):
-        convert = float if float in kinds else str
+    if (int in kinds and kinds <= {int, float, str}) or kinds == {float, str}:
+        convert = float if kinds == {int, float} else str
         cells = [None if cell is None else convert(cell) for cell in cells]
     return pa.array(cells)

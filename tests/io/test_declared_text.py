@@ -129,7 +129,7 @@ def test_json_keeps_braces_in_strings_and_reaches_nested_fields(csv, split):
     [
         ('{"id": {"0": 1, "1": 2}}', "orient='records'"),
         ("[[1, 2], [3, 4]]", "not JSON records"),
-        ('{"id": 1}\n{"id": "a"}\n', "one type"),
+        ('{"id": 1}\n{"id": [2]}\n', "one type"),
         ('{"id": ' + "[" * 100_000, "64 levels"),
         ("[]", "no column"),
     ],

@@ -65,3 +65,9 @@ def test_rows_inside_one_object_are_split_and_the_rest_is_kept(whole, indent, cs
 )
 def test_other_objects_are_refused(whole, csv, split):
     assert split(csv(json.dumps(whole), "a.json"), "--id", "id").refused("not records")
+
+
+def test_a_word_among_numbers_is_missing(csv):
+    rows = [{"id": i, "ra": "NA" if i == 2 else i / 2, "dec": 5} for i in range(30)]
+    result = asp.split(csv(json.dumps(rows), "a.json"), asp.Sources(radius="1arcsec"))
+    assert [i for i, own in enumerate(result.labels) if own == "excluded"] == [2]

@@ -56,6 +56,12 @@ def test_an_audit_follows_aliases(csv, audit):
     assert (run.status, run.report["leaks"]["test_rows"]) == (1, 4)
 
 
+def test_a_further_column_may_stand_beside_two_usual_names(csv):
+    aliases = csv({"Name": OLD, "note": "x", "Alias": NEW}, "aliases.csv")
+    result = asp.split({"id": [*OLD, *NEW]}, asp.Sources("id", aliases=aliases))
+    assert list(result.groups[: len(OLD)]) == list(result.groups[len(OLD) :])
+
+
 def test_refusals(csv, split, tmp_path):
     table = csv({"id": OLD})
     wide = csv({"a": OLD, "b": NEW, "distance": 1}, "wide.csv")
