@@ -15,7 +15,13 @@ import numpy as np
 
 from astrosplit._core.errors import AstrosplitError, DataError, listing
 from astrosplit.calibration.dependencies import NIGHT, Dependencies, dependency_key, report_fields
-from astrosplit.calibration.keywords import Calibration, load_vocabulary
+from astrosplit.calibration.keywords import (
+    FOREIGN,
+    PER_OBSERVATION,
+    UNNAMED,
+    Calibration,
+    load_vocabulary,
+)
 from astrosplit.calibration.lineage import product_hashes, trail
 from astrosplit.calibration.usage import Usage
 from astrosplit.columns.dataset import Dataset, Notes
@@ -79,6 +85,9 @@ _MEANINGS = {
     SHARED: "The exposed test rows cannot reveal {}.",
     UNKNOWN: "Where its provenance is known, the test can reveal {}.",
     SEPARATE: "The test can reveal {}.",
+    PER_OBSERVATION: "Each observation has a file of its own, and these may all have {}.",
+    FOREIGN: "No two files have the same value, so it may be made for each observation.",
+    UNNAMED: "The headers say that it was applied, and do not name its file.",
 }
 
 
@@ -91,6 +100,7 @@ class _Found(NamedTuple):
     untraced: set[str]
     in_lineage: bool | None  # whether the lineage names any row; None if there is none
     notes: Notes
+    lookalikes: set[str]
 
 
 class _Exposure(NamedTuple):
@@ -138,9 +148,8 @@ def examine_dependencies(
         exposed, derivations, examples, ancestors = zip(
             *(own[key] for own in exposures if key in own), strict=True
         )
-        without = int(counts[: TEST + 1].sum()) - sum(
-            own.rows_with_value.get(key, 0) for own in found
-        )
+        with_value = sum(own.rows_with_value.get(key, 0) for own in found)
+        without = int(counts[: TEST + 1].sum()) - with_value
         status, example = UNKNOWN if without else SEPARATE, next(filter(None, derivations), None)
         if example:
             status = DERIVED
@@ -150,8 +159,12 @@ def examine_dependencies(
             if ancestor:
                 users = rows.aside().map("Examining", _first_user, recipe, key, ancestor, outcomes)
                 example += next(filter(None, users), ", which an earlier release used")
-        meaning = _MEANINGS[status].format(kinds.get(calibration.kind, kinds["other"]))
-        if values or key in asked:
+        doubt = calibration.doubt if status in (UNKNOWN, SEPARATE) and key not in asked else None
+        if doubt == FOREIGN and values < min(len(rows.files), with_value):
+            doubt = None
+        status = UNKNOWN if doubt else status
+        meaning = _MEANINGS[doubt or status].format(kinds.get(calibration.kind, kinds["other"]))
+        if values or key in asked or doubt == UNNAMED:
             what = calibration.name, calibration.kind, calibration.pipeline, calibration.proxy
             dependencies.append(
                 Dependency(*what, status, values, sum(exposed), without, meaning, example)
@@ -269,7 +282,9 @@ def _list_uses(
 ) -> tuple[Tables, _Found]:
     usages, known = _usages(data, recipe, only), Dependencies.of(data, recipe.report_options)
     in_lineage = known.rows_in_lineage() if known.lineage or known.options.obs_id else None
-    found = _Found({}, {}, {}, set(), in_lineage if known.lineage else None, known.data.notes)
+    lookalikes = set() if only else known.lookalikes
+    in_lineage = in_lineage if known.lineage else None
+    found = _Found({}, {}, {}, set(), in_lineage, known.data.notes, lookalikes)
     tables, sides = {}, sides_of(outcomes)
     for key, usage in usages.items():
         if only and key != dependency_key(only):
@@ -457,6 +472,12 @@ def _note_limits(notes: Notes, dependencies: list[Dependency], found: list[_Foun
     if untraced:
         notes.not_checked.append(
             f"The ancestry of values of {listing(sorted(untraced), 6)}: no --lineage traces them."
+        )
+    if unread := {k for own in found for k in own.lookalikes} - {
+        d.name.upper() for d in dependencies
+    }:
+        notes.not_checked.append(
+            f"Unknown keywords that look like calibrations: {listing(sorted(unread), 30)}."
         )
     notes.not_checked.append(
         "Calibrations and label sources that no known keyword names: give them to --shared."

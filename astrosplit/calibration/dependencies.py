@@ -10,7 +10,13 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from astrosplit._core.errors import AstrosplitError
-from astrosplit.calibration.keywords import Calibration, Cells, Vocabulary, load_vocabulary
+from astrosplit.calibration.keywords import (
+    Calibration,
+    Cells,
+    Vocabulary,
+    cells_of_file,
+    load_vocabulary,
+)
 from astrosplit.calibration.lineage import Lineage, product_hashes, product_names, read_lineage
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.calibration.usage import Usage, Values
@@ -66,6 +72,13 @@ class Dependencies:
         elif self._nights is not None:
             found[NIGHT] = Calibration(NIGHT, NIGHT)
         return found
+
+    @cached_property
+    def lookalikes(self) -> set[str]:
+        """Keywords that are not recognised, and may name calibrations."""
+        known = [own for readers in self._readers.values() for own in readers.values()]
+        known = [*{own.keywords: own for own in known}.values()]
+        return {k for part in self.data for k in self.vocabulary.lookalikes(part.table, known)}
 
     def rows_in_lineage(self) -> bool:
         return any(self.lineage.matches(name) for own in self._observed().names for name in own)
@@ -213,7 +226,7 @@ def _distinct_rows(part: Part, keywords: Sequence[str]) -> tuple[Array, list[Cel
     """Each row's code, and for each code a way to look up these keywords."""
     table = part.table
     if isinstance(table, HeaderTable):
-        return np.arange(len(part)), [file.get_all for file in table.files]
+        return np.arange(len(part)), list(map(cells_of_file, table.files))
     names = {field.name for field in table.fields}
     part.load([Field(keyword) for keyword in keywords])
     columns = {keyword: part.column(Field(keyword)) for keyword in keywords if keyword in names}

@@ -102,6 +102,36 @@ CASES = {
         {"WAVEFILE": "w2.fits"},
         {"WAVEFILE": ("wavelength", "separate")},
     ),
+    "IRAF's short prose": (
+        {"ZEROCOR": "Oct 19 17:47 Zero is z1[ccd3]"},
+        {"ZEROCOR": "Oct 20 10:01 Zero is z1[ccd3]"},
+        {"ZEROCOR": ("bias", "universal")},
+    ),
+    "a file for each observation": (
+        {"TELESCOP": "CHANDRA", "MASKFILE": "a_msk1.fits", "GAINFILE": "g1.fits"},
+        {"TELESCOP": "CHANDRA", "MASKFILE": "b_msk1.fits", "GAINFILE": "g2.fits"},
+        {"MASKFILE": ("mask", "unknown"), "GAINFILE": ("gain", "separate")},
+    ),
+    "the same keyword from HST": (
+        {"TELESCOP": "HST", "MASKFILE": "a_msk.fits", "CREATOR": "x", "HISTORY": "x"},
+        {"TELESCOP": "HST", "MASKFILE": "b_msk.fits", "CREATOR": "x", "HISTORY": "x"},
+        {"MASKFILE": ("mask", "separate")},
+    ),
+    "and from an unknown telescope": (
+        {"TELESCOP": "ours", "MASKFILE": "a.fits", "RESPFILE": "r.fits"},
+        {"TELESCOP": "ours", "MASKFILE": "b.fits", "RESPFILE": "r.fits"},
+        {"MASKFILE": ("mask", "unknown"), "RESPFILE": ("other", "universal")},
+    ),
+    "a step that names no file": (
+        {"FLATCOR": "ccd=<CCDData>, flat=<CCDData>"},
+        {"FLATCOR": "ccd=<CCDData>, flat=<CCDData>"},
+        {"FLATCOR": ("flat", "unknown")},
+    ),
+    "a version in the history": (
+        {"H_FPA.TELESCOPE": "PS1", "HISTORY": "psLib version: tags/ipp-1/psLib@3"},
+        {"H_FPA.TELESCOPE": "PS1", "HISTORY": "ppStack version: tags/ipp-1/ppStack@4"},
+        {"HISTORY": ("pipeline version", "universal")},
+    ),
     "a proxy": (
         {"SECTOR": 1, "CAMERA": 2, "CCD": 3},
         {"SECTOR": 1, "CAMERA": 2, "CCD": 4},
@@ -113,6 +143,34 @@ CASES = {
 @pytest.mark.parametrize(("test", "train", "expected"), CASES.values(), ids=CASES)
 def test_headers(tmp_path, test, train, expected):
     assert of_two_images(tmp_path, test, train) == expected
+
+
+def test_each_header_is_credited_to_its_own_pipeline(tmp_path):
+    for i, (telescope, keyword) in enumerate(
+        [("JWST", "CAL_VER"), ("TESS", "PROCVER"), ("SWIFT", "PROCVER"), ("ours", "PIPEVER")]
+    ):
+        image(tmp_path / f"{i}.fits", TELESCOP=telescope, **{keyword: "1.2"})
+    found = {d.name: d.pipeline for d in asp.split(tmp_path, FIRST_IS_TEST).report.dependencies}
+    assert (found["CAL_VER"], found["PIPEVER"]) == ("JWST", None)
+    assert found["PROCVER"] == "Kepler and TESS and HEASoft"
+
+
+def test_a_foreign_keyword_counts_if_files_share_it_or_the_user_names_it(tmp_path):
+    for i, flat in enumerate("abb"):
+        image(tmp_path / f"{i}.fits", TELESCOP="ours", FLATFILE=flat, DARKFILE=f"d{i}")
+    found = statuses(asp.split(tmp_path, FIRST_IS_TEST).report)
+    assert found == {"FLATFILE": ("flat", "separate"), "DARKFILE": ("dark", "unknown")}
+    named = asp.split(tmp_path, FIRST_IS_TEST, shared="DARKFILE").report
+    assert statuses(named)["DARKFILE"] == ("dark", "separate")
+
+
+def test_unknown_keywords_that_look_like_calibrations_are_listed(tmp_path):
+    others = {"BIASSEC": "[1:9,1:9]", "DARKTIME": 30.0, "FLATCORR": "COMPLETE", "OBJECT": "flat"}
+    for i in range(2):
+        image(tmp_path / f"{i}.fits", MYFLAT="f.fits", LINFILE="l", DARKFILE="d", **others)
+    for shared, listed in (((), "LINFILE, MYFLAT"), ("myflat", "LINFILE")):
+        report = asp.split(tmp_path, FIRST_IS_TEST, shared=shared).report
+        assert f"Unknown keywords that look like calibrations: {listed}." in report.not_checked
 
 
 def test_columns_of_a_log_and_a_catalogues_header():
@@ -134,6 +192,7 @@ def test_users_extend_the_keywords(tmp_path, csv):
     for text in (
         "[[pipelines]]\nkeyword = 1",
         "pipelines = 3",
+        "[[pipelines]]\nwritten_by = {TELESCOP = '('}",
         "[[pipelines]]\npatterns = {A = '('}",
     ):
         with pytest.raises(asp.RequestError, match="cannot be read"):
