@@ -25,6 +25,7 @@ from astrosplit.archives.failures import ArchiveError
 if TYPE_CHECKING:
     from astrosplit.api.difference import diff
     from astrosplit.api.functions import assign, audit, folds, split
+    from astrosplit.api.ladder import Optimism, optimism
     from astrosplit.api.radius_scan import RadiusScan, radii
     from astrosplit.api.result import Split
     from astrosplit.api.stored import StoredSplit, explain, load
@@ -52,6 +53,8 @@ _HOMES = {
     "fetch_tap": "archives.tap",
     "fetch_vizier": "archives.vizier",
     "resolve": "archives.simbad",
+    "Optimism": "api.ladder",
+    "optimism": "api.ladder",
     "Folds": "engine.folds",
     "RadiusScan": "api.radius_scan",
     "radii": "api.radius_scan",
@@ -79,6 +82,7 @@ __all__ = [
     "FileError",
     "Folds",
     "Holdout",
+    "Optimism",
     "OutputError",
     "Periods",
     "RadiusScan",
@@ -96,6 +100,7 @@ __all__ = [
     "fetch_vizier",
     "folds",
     "load",
+    "optimism",
     "radii",
     "resolve",
     "split",

@@ -16,6 +16,7 @@ LAYERS = [
     "releases",
     "rules",
     "calibration",
+    "scoring",
     "columns",
     "parallel",
     "io",

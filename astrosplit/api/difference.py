@@ -90,9 +90,9 @@ def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
         for name, own in rules.items()
         if not (own.kept or own.moved or own.conflicts)
     ]
-    inherited = read_entries(before.folder)[0]
+    inherited = read_entries(before.folder)
     deliberate = [
-        e for e in read_entries(after.folder)[0] if e["event"] in _EXCEPTIONS and e not in inherited
+        e for e in read_entries(after.folder) if e["event"] in _EXCEPTIONS and e not in inherited
     ]
     changed = described[0] != described[1] or any(own.moved for own in rules.values())
     return Diff(changed, rules, differences, [f"{e['event']}. {e['text']}" for e in deliberate])

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,9 +81,9 @@ class RadiusScan:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Save the groups and the shares against the radius, as a PNG file."""
+        file = plot_path(path)
         from astrosplit.report.radius_plot import draw_radii
 
-        file = plot_path(path)
         figure = draw_radii(self.to_dict())
         try:
             figure.savefig(file)
@@ -178,6 +179,11 @@ def plot_path(given: str | os.PathLike[str]) -> Path:
     path = Path(given).expanduser()
     if path.suffix.lower() != ".png":
         raise RequestError(f"The plot is a PNG file, and {path} is not.", "End its name in .png.")
+    if find_spec("matplotlib") is None:
+        raise RequestError(
+            "This plot needs matplotlib, which is not installed.",
+            "Install astrosplit with its extra [plot], or leave out --plot.",
+        )
     if not path.parent.is_dir():
         raise OutputError(f"There is no folder {path.parent}.", "Make it, or name another.")
     return path

@@ -20,15 +20,17 @@ from astrosplit._core.errors import (
     RequestError,
 )
 from astrosplit.api.explanation import Explanation, explain_source
+from astrosplit.api.ledger import Ledger
 from astrosplit.api.result import as_labels
+from astrosplit.api.stored_side import StoredSide
 from astrosplit.columns.dataset import Dataset
 from astrosplit.engine.run import ask_sides
 from astrosplit.engine.scan import ScanOptions, scan
 from astrosplit.io.inputs import expand
 from astrosplit.io.partitions import hats_root
 from astrosplit.output.folder import OutputFolder
-from astrosplit.output.ledger_api import Ledger
-from astrosplit.output.previous import REPORT_NAME, open_split, releases_in
+from astrosplit.output.ledger_file import REPORT_NAME
+from astrosplit.output.previous import open_split, releases_in
 
 
 class StoredSplit:
@@ -61,6 +63,12 @@ class StoredSplit:
             message = f"This reading of the test was not recorded. {error.cause}"
             warnings.warn(message, AstrosplitWarning, stacklevel=2)
         return rows
+
+    def groups(self, side: str) -> Any:
+        """An integer for each row of a side, equal within a source: scikit-learn's `groups=`."""
+        groups = StoredSide(self.folder, side).groups
+        self._check_same_release()
+        return groups
 
     def assign(self, rows: Any) -> Any:
         """The sides of new rows under this recipe and memory. Nothing is written or remembered."""

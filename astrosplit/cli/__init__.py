@@ -9,7 +9,7 @@ import sys
 import click
 
 from astrosplit import __version__
-from astrosplit.cli import archives, audit, ledger, radii, releases, split
+from astrosplit.cli import archives, audit, ladder, ledger, radii, releases, split
 from astrosplit.cli.exits import exit_status
 
 
@@ -21,6 +21,7 @@ from astrosplit.cli.exits import exit_status
         releases.diff,
         releases.explain,
         ledger.ledger,
+        ladder.optimism,
         archives.resolve,
         archives.fetch,
     ],

@@ -12,18 +12,22 @@ from astrosplit.cli.declaring import Argument, command, switch, value, values
 
 _MODEL = Argument("model", "MODEL", "Its name.")
 _SIDES = "train, validation or test."
+_LOSSES = (
+    "mse, sse, rmse, mae, max, r2, nmad, outliers, accuracy, balanced-accuracy, f1, auc, "
+    "log-loss, or your own name."
+)
 
 
-def _record(folder: Path, event: str, *arguments: Any) -> None:
+def _record(folder: Path, event: str, *arguments: Any, **keywords: Any) -> None:
     """Call the ledger's method of that name, and print the new entry."""
     from astrosplit.api.stored import load
     from astrosplit.cli.console import say, session
 
     with session(quiet=True):
         ledger = load(folder).ledger
-        getattr(ledger, event)(*arguments)
-        history = ledger.show()
-    for line in [history.events[-1]["text"], *[history.summary] * (history.test == "spent")]:
+        getattr(ledger, event)(*arguments, **keywords)
+    history = ledger.latest
+    for line in [history.events[-1]["text"], *[history.summary] * (history.test != "sealed")]:
         say(printable(line))
 
 
@@ -32,8 +36,8 @@ def _record(folder: Path, event: str, *arguments: Any) -> None:
     panels={
         "Options": [
             value("--observable", "TEXT", "What is predicted.", required=True),
-            value("--loss", "NAME", "mse, sse, rmse, mae, max, or your own name.", default="mse"),
-            value("--tolerance", "NUMBER", "The greatest acceptable loss.", type=float),
+            value("--loss", "NAME", _LOSSES, default="mse", show_default=True),
+            value("--tolerance", "NUMBER", "The worst acceptable score.", type=float),
             value("--uncertainty", "TEXT", "That of the targets."),
             value("--domain", "TEXT", "What development covers, as u=0:2."),
         ]
@@ -75,12 +79,15 @@ def fit(folder: Path, model: str, used: list[str], version: str, preprocessing: 
                 type=Path,
                 required=True,
             ),
+            value("--loss", "NAME", "Another score than the declared one."),
+            value("--version", "TEXT", "The model's: that of its latest fit."),
+            value("--classes", "A,B", "All that the model knows, if the targets lack some."),
         ]
     },
 )
-def evaluate(folder: Path, model: str, on: str, predictions: Path) -> None:
-    """Record a score."""
-    _record(folder, "evaluate", model, on, predictions)
+def evaluate(folder: Path, model: str, on: str, predictions: Path, **more: Any) -> None:
+    """Record a score, with its interval."""
+    _record(folder, "evaluate", model, on, predictions, **more)
 
 
 @command(
@@ -93,19 +100,26 @@ def evaluate(folder: Path, model: str, on: str, predictions: Path) -> None:
     },
 )
 def select(folder: Path, among: str, on: str) -> None:
-    """Choose the model with the lowest loss."""
+    """Choose the model with the best score."""
     _record(folder, "select", among, on)
 
 
-@command(options.FOLDER, panels={"Options": [options.JSON]})
-def show(folder: Path, as_json: bool) -> None:
+@command(
+    options.FOLDER,
+    panels={"Options": [switch("--methods", "Print a paragraph for a paper."), options.JSON]},
+)
+def show(folder: Path, methods: bool, as_json: bool) -> None:
     """Show the whole history, and the state of the test."""
     from astrosplit.api.stored import load
     from astrosplit.cli.console import say, session
 
     with session(quiet=True):
-        history = load(folder).ledger.show()
-    say(asdict(history) if as_json else str(history))
+        ledger = load(folder).ledger
+        history, paragraph = ledger.show(), ledger.methods() if methods else ""
+    if as_json:
+        say(asdict(history) | ({"methods": paragraph} if methods else {}))
+    else:
+        say(printable(paragraph) if methods else str(history))
 
 
 ledger = click.Group(

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ class Assignment:
     folds: Parts[Array] | None = None
     offending: Mapping[str, Array] = field(default_factory=dict)  # an audit's leaking rows
     overlap: Overlap | None = None  # of an audit's sources and their twins
+    recipe_file: Path | None = None  # that the run was told to follow
 
     @cached_property
     def digest(self) -> str:

@@ -70,7 +70,7 @@ def run_split(
         options._replace(remembered_rows=memory.rows if memory else 0),
     )
     with closed_on_failure(scanned):
-        made = _decide_after(scanned, recipe, previous)
+        made = replace(_decide_after(scanned, recipe, previous), recipe_file=release.recipe)
         previous = previous and conclude(made, previous, all_new=release.all_new)
         if digest is not None:
             same = "is the one" if digest == made.digest else "differs from the one"
@@ -165,10 +165,12 @@ def _fresh_population(made: Assignment, placement: Placement) -> str:
 
 def _replacement(made: Assignment, folder: Path) -> dict[str, Any]:
     """Count the new test's sources that the replaced split had in development."""
-    history, seen, reused = read_history(folder), None, True
+    history, seen, reused, forgets = read_history(folder), None, True, True
     text = "Any of the new test may have been development data."
     with suppress(AstrosplitError):  # the old recipe may not suit these rows
-        seen, reused = _overlap_with(made, ask_sides(made.scan, *open_split(folder)))
+        seen, reused = _overlap_with(made, old := ask_sides(made.scan, *open_split(folder)))
+        remembered = [own.placement for own in old.results if own.placement and own.remembered]
+        forgets = any(not own["present"].all() for one in remembered for own in one.wholes)
         text = f"{counted(seen, 'source')} of the new test had been development data."
     return {
         "event": "replace",
@@ -177,6 +179,8 @@ def _replacement(made: Assignment, folder: Path) -> dict[str, Any]:
         # What is left of the old test is no fresher than it was.
         "spent": (seen != 0 and history.fits > 0) or (reused and history.test != SEALED),
         "test_sources_seen": seen,
+        "overlaps": seen != 0 or reused,
+        "forgets": forgets,
     }
 
 

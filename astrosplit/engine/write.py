@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import OutputError, counted
+from astrosplit._core.errors import OutputError
 from astrosplit._core.progress import Advance, task
 from astrosplit.auditing.commands import Flag, shortest_inputs
 from astrosplit.auditing.remedies import Invocation
@@ -29,8 +28,8 @@ from astrosplit.output.assignments import (
     write_leaks,
 )
 from astrosplit.output.folder import OutputFolder, refusing
-from astrosplit.output.ledger_file import LEDGER_NAME, append_entry, read_history
-from astrosplit.output.previous import PAGE_NAME, REPORT_NAME, PreviousRelease, holds_split
+from astrosplit.output.ledger_file import LEDGER_NAME, PAGE_NAME, REPORT_NAME, read_history
+from astrosplit.output.previous import PreviousRelease, holds_split, start_ledger
 from astrosplit.output.recipe_file import RECIPE_NAME, recipe_text
 from astrosplit.output.side_files import SideFiles, SideInput, WriteOptions, write_sides
 from astrosplit.report.model import Report
@@ -67,16 +66,12 @@ def write_split(
             raise OutputError(
                 f"Another run wrote to {out} while this one worked.", "Run this one again."
             )
-        if previous is not None:
-            shutil.copyfile(previous.folder / LEDGER_NAME, staged / LEDGER_NAME)
-        for exception in previous.exceptions if previous else ():
-            append_entry(staged, made.digest, **exception)
-        append_entry(staged, made.digest, "split", text=f"Split {counted(rows.count, 'row')}.")
+        start_ledger(staged, out, report, previous, made.recipe_file)
         result = {"rows": rows.count, "digest": made.digest, "columns": rows.notes.columns}
         (staged / RECIPE_NAME).write_text(recipe_text(made.recipe, result), "utf-8", "replace")
         with task("Writing", rows.count) as advance:
             jobs = [partial(_write_sides, made, sides, staged, advance)] * bool(inputs)
-            records = partial(_write_records, made, report, staged, options)
+            records = partial(_write_records, made, report, staged, out, options)
             at_once(*jobs, partial(at_once, records, partial(memory.write, staged)))
         sides.finish(staged)
         scan.check_unchanged()
@@ -86,7 +81,7 @@ def write_split(
 def write_audit(made: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
     with _staged(out, made.scan.paths, [LEAKS_NAME], options) as staged:
         write_leaks(staged / LEAKS_NAME, made.rows.files, made.rows.file_starts, made.offending)
-        _write_records(made, report, staged, options)
+        _write_records(made, report, staged, out, options)
 
 
 def _batches(made: Assignment) -> list[list[int]]:
@@ -155,7 +150,9 @@ def _tell_nobody(rows: int) -> None:
     """A worker cannot reach the progress bar."""
 
 
-def _write_records(made: Assignment, report: Report, staged: Path, options: WriteOptions) -> None:
+def _write_records(
+    made: Assignment, report: Report, staged: Path, out: Path, options: WriteOptions
+) -> None:
     partitions = zip(made.outcomes, made.groups, made.folds or repeat(None), strict=False)
     write_assignments(staged / ASSIGNMENTS_NAME, made.rows.files, made.rows.file_starts, partitions)
     (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
@@ -164,7 +161,7 @@ def _write_records(made: Assignment, report: Report, staged: Path, options: Writ
         if not report.audit:
             from astrosplit.report.ledger_section import with_history
 
-            page = with_history(page, read_history(staged))
+            page = with_history(page, read_history(staged, out))
         (staged / PAGE_NAME).write_text(page, "utf-8", "replace")
 
 

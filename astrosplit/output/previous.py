@@ -8,15 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from astrosplit._core.errors import AstrosplitError, FileError, OutputError, RequestError
+from astrosplit._core.errors import AstrosplitError, FileError, OutputError, RequestError, counted
 from astrosplit.output.folder import OutputFolder
-from astrosplit.output.ledger_file import read_entries, read_history
+from astrosplit.output.ledger_file import (
+    LEDGER_NAME,
+    REPORT_NAME,
+    append_entry,
+    bookmark,
+    findings,
+    read_entries,
+    read_history,
+)
 from astrosplit.output.migration import with_files_read_again
 from astrosplit.output.recipe_file import RECIPE_NAME, read_recipe
 from astrosplit.releases.memory import MEMORY_NAME, RESTORE, Memory
+from astrosplit.report.history import SEALED
+from astrosplit.report.model import Report
 from astrosplit.rules.recipe import Recipe
 
-REPORT_NAME, PAGE_NAME = "report.json", "report.html"
 ANEW = (("To keep both splits", "--out NEW"), ("To start anew", "--replace"))
 
 
@@ -88,7 +97,7 @@ def follow(
 ) -> tuple[Recipe, PreviousRelease]:
     """The recipe in `folder`, which `given` may contradict only in its validation share."""
     (recorded, memory), exceptions = open_split(folder), []
-    read_history(folder)  # a ledger that cannot be inherited is refused before any work
+    read_entries(folder)  # a ledger that cannot be inherited is refused before any work
     recipe = replace(given, validation=None).within(recorded, folder, *ANEW)
     if given.validation not in (None, recipe.validation):
         text = f"The validation share went from {recipe.validation} to {given.validation}."
@@ -118,11 +127,44 @@ def predecessor(out: Path, previous: Path | None) -> Path | None:
         return previous
     if previous is not None and previous.resolve() != out.resolve():
         require_split(previous)
-        inherited = read_entries(out)[0]
-        same_ledger = all(entry in inherited for entry in read_entries(previous)[0])
+        inherited = set(map(json.dumps, read_entries(out)))
+        same_ledger = inherited.issuperset(map(json.dumps, read_entries(previous)))
         if not (same_ledger and releases_in(previous)[-1] in releases_in(out)):
             raise OutputError(
                 f"{out} holds a split that lacks part of the history of {previous}.",
                 ("Write to a new folder", "--out NEW"),
             )
     return out
+
+
+def start_ledger(
+    staged: Path, out: Path, report: Report, previous: PreviousRelease | None, recipe: Path | None
+) -> None:
+    """Copy the ledger that the split inherits, and add its exceptions and its own entry.
+
+    While the test has rows of another folder's, what is later recorded there counts here too.
+    """
+    source, exceptions = (previous.folder, previous.exceptions) if previous else (None, [])
+    entry = {"text": f"Split {counted(report.rows, 'row')}.", **findings(vars(report))}
+    if recipe and (digest := read_recipe(recipe).digest):
+        origin, is_same = (recipe if recipe.is_dir() else recipe.parent), digest == report.digest
+        is_there = (origin / LEDGER_NAME).exists() and (origin / RECIPE_NAME).exists()
+        is_there = is_there and read_recipe(origin).digest == digest
+        if is_there and is_same and source is None:
+            source = origin
+            entry["text"] += f" This assignment has a history in {origin}, which it takes over."
+        elif is_there and source and origin.resolve() in (source.resolve(), out.resolve()):
+            pass
+        elif read_history(origin).test != SEALED if is_there else is_same:
+            what = "This assignment" if is_same else "Its recipe"
+            entry["doubts"] = [f"{what} has a history that is not here: see {recipe}."]
+    if source is not None:
+        (staged / LEDGER_NAME).write_bytes(content := (source / LEDGER_NAME).read_bytes())
+        starts = [own for own in exceptions if own.get("new_test")]
+        if source.resolve() != out.resolve() and all(own.get("overlaps") for own in starts):
+            mixed = any(own["test_sources_seen"] != 0 for own in starts)  # with its development
+            link = {"home": str(out.resolve()), "mixed": mixed, **bookmark(content)}
+            entry["follows"] = {str(source.resolve()): link}
+    for exception in exceptions:
+        append_entry(staged, report.digest, **exception)
+    append_entry(staged, report.digest, "split", **entry)

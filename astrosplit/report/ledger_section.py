@@ -1,25 +1,25 @@
-"""The ledger's part of the page, which is rewritten after every entry."""
+"""The parts of the page that come from the ledger, and are rewritten after every entry."""
 
 from __future__ import annotations
 
-import jinja2
+import re
 
 from astrosplit.report.history import History
 
-_START, _END = "<!--ledger-->", "<!--/ledger-->"
-_SECTION = """
-<h2>What the test was used for</h2>
-<p class="box {{ 'warning' if history.test == 'spent' }}">{{ history.summary }}</p>
-<div class="wide"><table><tr><th>Time (UTC)<th>Entry
-{% for event in history.events %}
-<tr><td style="white-space: nowrap">{{ event.time[:-1] }}<td>{{ event.text }}
-{% endfor %}</table></div>
-<p class="note">{{ history.notes|join(" ") }}</p>
-"""
+LATEST_EVENTS = 40
+_PART = re.compile(r"<!--(\w+)-->.*?<!--/\1-->", re.DOTALL)
 
 
 def with_history(page: str, history: History) -> str:
-    head, start, rest = page.partition(_START)
-    _, end, tail = rest.partition(_END)
-    section = jinja2.Template(_SECTION, autoescape=True).render(history=history)
-    return head + start + section + end + tail if end else page
+    """Users' text is escaped, so only the templates can write the marks round a part."""
+    from astrosplit.report.ladder import as_html
+    from astrosplit.report.page import fill
+
+    filled = fill(
+        "ledger.html",
+        history=history,
+        events=history.events[-LATEST_EVENTS:],
+        optimism=history.optimism and as_html(history.optimism),
+    )
+    parts = {match[1]: match[0] for match in _PART.finditer(filled)}
+    return _PART.sub(lambda match: parts.get(match[1], match[0]), page)

@@ -1,17 +1,27 @@
+import html
 import json
+import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import astrosplit as asp
 from astrosplit.output.ledger_file import read_entries
 from tests.releases.test_releases import command
 
-PERFECT = {"target": [1.0, 2.0], "prediction": [1.0, 2.0]}
+pytestmark = pytest.mark.filterwarnings("ignore:The split was replaced")
+
+ROWS = pd.Series(asp.assign(range(60), validation=0.2)).value_counts()
+
+
+def off_by(error, side="validation"):
+    """Predictions for a side of `folder`."""
+    return {"target": np.ones(ROWS[side]), "prediction": np.ones(ROWS[side]) + error}
 
 
 @pytest.fixture
@@ -38,7 +48,7 @@ def test_the_study_in_the_examples(tmp_path):
     ]
     assert [e["sse"] for e in history.evaluations] == pytest.approx([0.005, 0.003828125, 2.25, 0])
     assert [e["mse"] for e in history.evaluations] == pytest.approx([0.0025, 0.0019140625, 2.25, 0])
-    residuals = [r for entry in read_entries(tmp_path)[0] for r in entry.get("residuals", [])]
+    residuals = [r for entry in read_entries(tmp_path) for r in entry.get("residuals", [])]
     assert residuals == pytest.approx([0.05, -0.05, -0.04375, 0.04375, -1.5, 0])
     assert (history.test, history.selected, history.final["model"], history.looks) == (
         "spent",
@@ -58,23 +68,24 @@ def test_the_study_in_the_examples(tmp_path):
 
 
 def test_the_commands(folder, csv):
-    good, bad = csv(PERFECT, "good.csv"), csv(PERFECT | {"prediction": [0, 0]}, "bad.csv")
-
     def after(*words):
         assert command("ledger", words[0], folder, *words[1:]).exit_code == 0
         return json.loads(command("ledger", "show", folder, "--json").stdout)
 
+    def scored(model, side, error):
+        return after("evaluate", model, "--on", side, "--predictions", csv(off_by(error, side)))
+
     after("declare", "--observable", "y", "--loss", "mae", "--tolerance", 0.5)
     after("fit", "A", "--used", "train", "--version", "1")
-    after("evaluate", "A", "--on", "validation", "--predictions", bad)
-    after("evaluate", "B", "--on", "validation", "--predictions", good)
+    scored("A", "validation", 1.5)
+    scored("B", "validation", 0)
     assert after("select", "--among", "A,B", "--on", "validation")["selected"] == "B"
-    assert after("evaluate", "B", "--on", "train", "--predictions", good)["test"] == "sealed"
-    assert after("evaluate", "B", "--on", "test", "--predictions", bad)["test"] == "opened"
-    assert after("evaluate", "C", "--on", "test", "--predictions", good)["test"] == "opened"
+    assert scored("B", "train", 0)["test"] == "sealed"
+    assert scored("B", "test", 1.5)["test"] == "opened"
+    assert scored("C", "test", 0)["test"] == "opened"
     assert after("fit", "B", "--used", "train")["test"] == "spent"
     after("declare", "--observable", "y", "--loss", "mae", "--tolerance", 9)
-    shown = after("evaluate", "B", "--on", "test", "--predictions", good)
+    shown = scored("B", "test", 0)
     assert [e["role"] for e in shown["evaluations"]] == [
         "tuning",
         "tuning",
@@ -115,7 +126,7 @@ def test_reading_opens_the_test_and_preprocessing_spends_it_until_a_fresh_one(fo
 def test_the_tolerance_is_the_greatest_loss_that_passes(folder, tolerance, met):
     ledger = asp.load(folder).ledger
     ledger.declare("y", loss="mae", tolerance=tolerance)
-    score = ledger.evaluate("A", "validation", PERFECT | {"prediction": [1.0, 3.0]})
+    score = ledger.evaluate("A", "validation", off_by(0.5))
     assert (score["loss"], score["meets_tolerance"]) == (0.5, met)
 
 
@@ -136,13 +147,13 @@ def test_any_loss(folder):
         return np.max(prediction / target)
 
     ledger = asp.load(folder).ledger
-    score = ledger.evaluate("A", "validation", PERFECT | {"prediction": [3, 1]}, worst_ratio)
-    assert (score["loss_name"], score["loss"], score["sse"]) == ("worst_ratio", 3, 5)
-    ledger.declare("class", loss="log-loss", tolerance=0.2)
-    assert (
-        ledger.evaluate("A", "validation", PERFECT | {"loss": [0.1, 0.5]})["meets_tolerance"]
-        is False
-    )
+    score = ledger.evaluate("A", "validation", off_by(2), worst_ratio)
+    assert (score["loss_name"], score["loss"], score["mse"]) == ("worst_ratio", 3, 4)
+    ledger.declare("class", loss="hinge", tolerance=0.2)
+    losses = np.linspace(0, 1, ROWS["validation"])
+    score = ledger.evaluate("A", "validation", off_by(0) | {"loss": losses})
+    assert (score["loss"], score["meets_tolerance"]) == (pytest.approx(0.5), False)
+    assert score["interval"][0] < 0.4 < 0.6 < score["interval"][1]
 
 
 def test_eight_processes_lose_no_line(folder):
@@ -151,8 +162,9 @@ def test_eight_processes_lose_no_line(folder):
     running = [subprocess.Popen([sys.executable, "-c", code, folder, str(n)]) for n in range(8)]
     while any(process.poll() is None for process in running):  # a rerun swaps the file meanwhile
         asp.split({"id": range(60)}, previous=folder).write(folder, html=False)
-    entries, problems = read_entries(folder)
-    assert ([process.returncode for process in running], problems) == ([0] * 8, [])
+    entries = read_entries(folder)
+    assert [process.returncode for process in running] == [0] * 8
+    assert {e["event"] for e in entries} == {"split", "fit"}
     assert sorted(e["model"] for e in entries if "model" in e) == sorted(
         f"{n}-{i}" for n in range(8) for i in range(25)
     )
@@ -170,6 +182,7 @@ def test_a_torn_line_is_reported_and_the_rest_is_read(folder):
         "Fitted C on train.",
     ]
     assert "Line 3 of the ledger is torn" in history.notes[0]
+    assert history.test == "unknown"
     path.write_text('{"format": 2}\n')
     with pytest.raises(asp.FileError, match="Upgrade"):
         ledger.fit("D")
@@ -181,15 +194,46 @@ def test_a_ledger_that_cannot_be_written_does_not_block_the_test(folder):
         assert len(asp.load(folder).test) == (asp.assign(range(60)) == "test").sum()
 
 
-def test_a_score_on_part_of_a_side_says_so(folder):
-    stored = asp.load(folder)
-    rows = len(stored.validation)
-    stored.ledger.evaluate("all", "validation", {"target": [1] * rows, "prediction": [1] * rows})
-    assert "That side has" not in str(stored.ledger.show())
-    stored.ledger.evaluate("some", "validation", PERFECT)
-    assert f"(n = 2). Role: tuning. That side has {rows} rows." in str(stored.ledger.show())
+def test_an_entry_reads_no_earlier_one_and_the_index_is_only_a_cache(folder, monkeypatch):
+    asp.split({"id": range(60)}, previous=folder).write(folder)
+    ledger, index = asp.load(folder).ledger, folder / ".astrosplit/index.sqlite"
+    ledger.declare("y", "mae", tolerance=1)
+    with monkeypatch.context() as patch:
+        patch.setattr("astrosplit.output.ledger_file.read_entries", None)
+        sizes = []
+        for i in range(150):
+            ledger.fit(f"m{i:03}", version=i)
+            sizes.append(len(json.dumps(vars(ledger.latest))))
+        assert sizes[-1] < 1.05 * sizes[50]
+        for i in (0, 1):
+            assert ledger.evaluate(f"m00{i}", "validation", off_by(2 - i))["version"] == str(i)
+        assert ledger.select("m000,m001") == "m001"
+    assert "also lists the first 116 entries" in (folder / "report.html").read_text()
+    for damage in (index.unlink, lambda: index.write_bytes(b"no database" * 99)):
+        damage()
+        assert ledger.evaluate("m001", "test", off_by(1, "test"))["meets_tolerance"]
+        shown = ledger.show()
+        recent = {"events": shown.events[-40:], "evaluations": shown.evaluations[-1:]}
+        assert vars(ledger.latest) == vars(shown) | recent
+    assert "The final result stands: m001 version 1" in (folder / "report.html").read_text()
 
 
-def test_classes_in_words_are_asked_for_as_codes(folder):
-    with pytest.raises(asp.AstrosplitError, match="as codes"):
-        asp.load(folder).ledger.evaluate("A", "test", {"target": ["RR"], "prediction": ["EB"]})
+def test_the_paragraph_for_a_paper(folder):
+    asp.split({"id": range(60), "FLATFILE": ["a", "b"] * 30}, previous=folder).write(folder)
+    ledger, tested = asp.load(folder).ledger, ROWS["test"]
+    ledger.fit("forest")
+    errors = np.arange(tested) % 2
+    low, high = ledger.evaluate("forest", "test", off_by(errors, "test"), "mae")["interval"]
+    paragraph = command("ledger", "show", folder, "--methods").stdout.strip()
+    for words in (
+        "holding out sources, linked by id",
+        f"The test set has {tested} rows of {tested} sources",
+        "what is shared: flat",
+        "read or scored 1 time",
+        f"forest has mae {errors.mean():.6g} on test",
+        f"95% interval {low:.3g} to {high:.3g} over {tested} sources",
+    ):
+        assert words in paragraph
+    assert paragraph in html.unescape(
+        re.sub("<!--.*?-->", "", (folder / "report.html").read_text())
+    )
