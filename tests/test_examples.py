@@ -1,6 +1,6 @@
 """Runs each script in examples/ as a user would, and checks what it leaves."""
 
-import io
+import json
 import logging
 import runpy
 from itertools import pairwise
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.table import Table, vstack
-from matplotlib.image import imread
 
 import astrosplit as asp
 from tests.oracles import ARCSEC, components, separations
@@ -84,14 +83,12 @@ def test_choosing_on_the_test_spends_it(run, tmp_path):
 
 
 def test_rows_flatter_the_classifier(run, tmp_path):
-    scores = pd.read_csv(io.StringIO(run("flattered_classifier.py", tmp_path / "plot.png")))
-    assert scores["random rows"][0] > 0.9 > 0.7 > scores["whole stars"][0]
-    assert imread(tmp_path / "plot.png").std() > 0
+    assert "matters" in run("flattered_classifier.py", tmp_path)
+    rows, stars = json.loads((tmp_path / "optimism.json").read_text())["steps"]
+    assert rows["score"] > 0.9 > 0.7 > stars["score"]
 
 
-def test_rows_do_not_flatter_where_no_star_repeats(run, csv, tmp_path):
-    table = runpy.run_path(str(EXAMPLES / "flattered_classifier.py"))["simulate"](1500, 1)
-    file = csv(table.rename(columns={"kind": "type"}).to_csv())
-    printed = run("flattered_classifier.py", tmp_path / "plot.png", file, "--label", "type")
-    scores = pd.read_csv(io.StringIO(printed))
-    assert (scores["random rows"] - scores["whole stars"]).abs().max() < 0.04
+def test_rows_do_not_flatter_where_no_star_repeats():
+    example = runpy.run_path(str(EXAMPLES / "flattered_classifier.py"))
+    stars = example["measure"](example["simulate"](1500, 1)).steps[1]
+    assert (stars.matters, abs(stars.drop) < 0.04) == (False, True)

@@ -157,7 +157,7 @@ def test_a_failed_write_of_the_ledger_names_it(csv, split):
     ledger = asp.load(split(csv(STARS), "--id", "id").out).ledger
     full = OSError(errno.ENOSPC, "")
     with (
-        mock.patch("astrosplit.output.ledger_api.append_entry", side_effect=full),
+        mock.patch("astrosplit.output.ledger_index.append_entry", side_effect=full),
         pytest.raises(asp.OutputError, match=r"ledger\.jsonl cannot be written: No space") as told,
     ):
         ledger.record("access")
