@@ -13,7 +13,6 @@ import numpy as np
 
 from astrosplit._core.arguments import as_values
 from astrosplit._core.errors import DataError, OutputError, RequestError, counted
-from astrosplit._core.progress import task
 from astrosplit.api.ledger import Ledger
 from astrosplit.api.stored import StoredSplit
 from astrosplit.api.stored_side import StoredSide
@@ -23,7 +22,6 @@ from astrosplit.engine.trials import HeldOut, Trial, at_equal_sizes, trials_of
 from astrosplit.io.inputs import expand
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import merge_labelings
-from astrosplit.kernels.threads import in_parallel
 from astrosplit.output.folder import OutputFolder, refusing
 from astrosplit.output.ledger_file import PAGE_NAME
 from astrosplit.output.recipe_file import RECIPE_NAME
@@ -195,13 +193,7 @@ def measure(
     training_rows = at_equal_sizes(trials)
     found = [learner.blank() for _ in steps]
     jobs = [(*trial, into) for own, into in zip(trials, found, strict=True) for trial in own]
-
-    def fit(job: tuple[Array, Array, Predictions]) -> None:
-        learner.predict(*job)
-        advance(1)
-
-    with task("Fitting", len(jobs)) as advance:
-        in_parallel(fit, jobs)
+    learner.predict_all(jobs)
 
     tested = [np.logical_or.reduce([trial.test for trial in own], initial=False) for own in trials]
     names = [step.name for step in steps]

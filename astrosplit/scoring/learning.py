@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit._core.progress import task
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.threads import in_parallel, thread_count
 from astrosplit.scoring.metrics import (
     METRICS,
     NUMBERS,
@@ -94,7 +97,30 @@ class Learner:
         chances = np.zeros(shape) if self.metric.takes == PROBABILITIES else None
         return Predictions(target, np.zeros_like(target), classes, chances)
 
-    def predict(self, train: Array, test: Array, into: Predictions) -> None:
+    def predict_all(self, jobs: Sequence[tuple[Array, Array, Predictions]]) -> None:
+        """On threads, among which the cores are shared out. Each warning is given once."""
+        from threadpoolctl import ThreadpoolController
+
+        pools, cores = ThreadpoolController(), max(1, thread_count() // len(jobs))
+
+        def fit(job: tuple[Array, Array, Predictions]) -> None:
+            with pools.limit(limits=cores, user_api="openmp"):  # which holds for one thread
+                self._predict(*job)
+            advance(1)
+
+        # scikit-learn swaps the filters of warnings as it works, so threads can lose them.
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            pools.limit(limits=cores, user_api="blas"),
+            task("Fitting", len(jobs)) as advance,
+        ):
+            warnings.simplefilter("always")
+            in_parallel(fit, jobs)
+        for words, kind in dict.fromkeys((str(own.message), own.category) for own in caught):
+            if "utils.parallel.delayed" not in words:  # its complaint about that loss
+                warnings.warn(words, kind, stacklevel=4)
+
+    def _predict(self, train: Array, test: Array, into: Predictions) -> None:
         """Fit a clone of the model to the rows under one mask, and predict those under another."""
         from sklearn.base import clone
 

@@ -18,7 +18,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.scoring.metrics import CLASSES, METRICS, NUMBERS, PROBABILITIES, Predictions
 
-_OF_CLASS = re.compile(r"(?:p|prob|proba|probability|pred|prediction)_(.+)", re.IGNORECASE)
+_OF_CLASS = re.compile(r"(?:p|prob|proba|probability|pred|prediction)[_ ](.+)", re.IGNORECASE)
 _ROUNDING = 0.0051  # of each probability, so that two decimals will do
 _FILL = "Leaving rows out would flatter the score: fill them in."
 _MOST_CLASSES = 10_000
@@ -66,10 +66,13 @@ def finite_numbers(data: Dataset, name: str, remedy: Any = _FILL) -> Array:
 
 
 def holds_classes(data: Dataset) -> bool:
-    """Whether the targets are words, or the predictions are no single number."""
-    table = data.parts[0].table
-    field = find_field(table, "prediction")
-    return not (field and table.is_scalar(field.name)) or numbers_in(data, "target") is None
+    """Whether most targets are words, or the predictions are probabilities of several classes."""
+    part = next(iter(data))
+    targets = as_numbers(part.column(require_field(part.table, "target")))
+    if targets.unreadable is not None or (targets.values % 1 > 0).any():
+        return targets.unreadable is not None and bool(targets.unreadable.mean() > 0.5)
+    field = find_field(part.table, "prediction")
+    return not (field and part.table.is_scalar(field.name))
 
 
 def read_predictions(data: Dataset, takes: str, others: Sequence[str] = ()) -> Predictions:

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+import warnings
 from contextlib import contextmanager
 from typing import ClassVar
 from xml.etree import ElementTree
@@ -186,6 +188,24 @@ def test_the_command_writes_a_table_a_plot_and_a_page(csv, tmp_path):
 def test_refusals(options, words):
     with pytest.raises(asp.AstrosplitError, match=words):
         asp.optimism(survey(stars=20), STARS, **ASKED | {"model": "nearest"} | options)
+
+
+def test_fits_overlap_and_leave_the_filters_of_warnings_alone(monkeypatch):
+    class Meddling(Nearest):
+        def fit(self, features, target):
+            both.wait(20)
+            warnings.warn("It did not converge.", UserWarning, stacklevel=1)
+            both.wait(20)
+            warnings.resetwarnings()
+            return super().fit(features, target)
+
+    monkeypatch.setenv("ASTROSPLIT_THREADS", "2")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        both, filters = threading.Barrier(2), list(warnings.filters)
+        asp.optimism(survey(), STARS, model=Meddling(), **ASKED)
+        assert warnings.filters == filters
+    assert [str(own.message) for own in caught] == ["It did not converge."]
 
 
 def test_without_scikit_learn(monkeypatch):

@@ -87,6 +87,7 @@ def with_cell(table, column, value):
         (GIVEN.assign(target=0.5, prediction=0.5), "f1", "fractions"),
         (GIVEN.assign(target=1, prediction=np.inf), "mse", "no number"),
         (GIVEN.assign(target=1, prediction=1), "r2", "not a finite number"),
+        (with_cell(GIVEN.assign(target="0.5", prediction=1), "target", "#REF!"), "", "no number"),
         (GIVEN, "auc", "needs probabilities"),
         (GIVEN, "mse", "--loss accuracy"),
         (GIVEN, "acuracy", "no score 'acuracy'"),
