@@ -219,5 +219,12 @@ def polars_each_file(pattern, out):
             rows.filter(own).write_parquet(f"{out}/{name}/{path.name}")
 
 
+def perceptual_hashes(folder):
+    import imagehash
+    from PIL import Image
+
+    return {imagehash.phash(Image.open(path)) for path in Path(folder).rglob("*.png")}
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

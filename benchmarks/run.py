@@ -21,6 +21,8 @@ SUITES = {
     "small": "on_files",
     "wide_table": "features",
     "small_files": "features",
+    "pictures": "training_sets",
+    "array": "training_sets",
     "formats": "formats",
     "spellings": "formats",
     "sexagesimal": "formats",

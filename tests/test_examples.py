@@ -77,6 +77,13 @@ def test_the_holdout_is_in_time_order_and_opened_once(run, tmp_path):
     assert final["model"] == min(tuning, key=lambda score: score["loss"])["model"] == "mean"
 
 
+def test_the_cutouts_train_a_classifier_on_whole_galaxies(run, tmp_path):
+    printed = run("cutout_classifier.py", tmp_path)
+    assert "240 pictures show 60 galaxies" in printed
+    assert float(printed.split()[-1]) > 0.7
+    assert len(list(tmp_path.glob("split/test/round/*.png"))) == 24
+
+
 def test_choosing_on_the_test_spends_it(run, tmp_path):
     run("model_selection.py", tmp_path)
     assert asp.load(tmp_path).ledger.show().test == "spent"

@@ -96,8 +96,13 @@ def of_group(part: Tables, number: int) -> Tables:
     }
 
 
+def _texts(tables: Tables) -> Tables:
+    """A picture is known by its hash alone."""
+    return {space: own for space, own in names_in(tables).items() if "text" in own}
+
+
 def names_of(tables: Tables) -> dict[str, list[str]]:
-    found = {space: sorted({*own["text"].tolist()}) for space, own in names_in(tables).items()}
+    found = {space: sorted({*own["text"].tolist()}) for space, own in _texts(tables).items()}
     return {
         k.removeprefix(NAMES): [n.replace("\x1f", "+") for n in own]
         for k, own in found.items()
@@ -115,7 +120,7 @@ def _find(part: Tables, recipe: Recipe, what: Any) -> int | None:
         typed_keys([text]).item(0),
         chr(SEPARATOR).join(typed_keys(text.split("+")).tolist()),
     ]
-    for names in names_in(part).values():
+    for names in _texts(part).values():
         wanted = [*spellings, f"{names['text'].item(0).partition(':')[0]}:{text}"]
         if (match := np.isin(names["hash"], md5_hashes(Text.of(wanted)))).any():
             return int(names["group"][match.argmax()])
@@ -141,7 +146,7 @@ def _as_position(text: str) -> Positions | None:
 
 def _key(own: Tables, recipe: Recipe, key: int) -> str | None:
     """Whichever of its names and cells has the hash that placed it."""
-    texts = [text for names in names_in(own).values() for text in names["text"].tolist()]
+    texts = [text for names in _texts(own).values() for text in names["text"].tolist()]
     if recipe.sources and len((places := own.get("places", {})).get("ra", ())):
         order = recipe.sources.cell_order
         cells = sky_cells(places["ra"], places["dec"], order)

@@ -20,14 +20,15 @@ from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import read_keys
-from astrosplit.columns.partitions import Partitions
 from astrosplit.engine.audit import run_audit
 from astrosplit.engine.folds import Folds, make_folds
+from astrosplit.engine.gather import open_inputs
 from astrosplit.engine.run import ReleaseOptions, run_split
 from astrosplit.engine.scan import ScanOptions
 from astrosplit.engine.summarise import summarise
-from astrosplit.engine.write import check_output, write_audit, write_split
-from astrosplit.io.inputs import expand, names_several
+from astrosplit.engine.write import write_audit, write_split
+from astrosplit.io.inputs import as_list, names_several
+from astrosplit.output.folder import OutputFolder, refusing
 from astrosplit.output.previous import predecessor
 from astrosplit.output.side_files import WriteOptions
 from astrosplit.rules.cut import time_cut
@@ -60,6 +61,10 @@ def split(
     together: Names = (),
     hdu: str | int | None = None,
     per_file: bool | None = None,
+    from_name: str | None = None,
+    files: str | None = None,
+    companions: Any = (),
+    pixels: bool | None = None,
     recipe: PathLike | None = None,
     previous: PathLike | None = None,
     all_new: bool = False,
@@ -97,6 +102,14 @@ def split(
         The name or number of the table in a FITS file.
     per_file
         Whether each FITS file is one row. Images, spectra and light curves are by default.
+    from_name
+        A pattern that gives columns from each file's path, as `"{kind}/{ra}_{dec}_{}.png"`.
+    files
+        The column that lists each row's file, or a pattern such as `"images/{id}.jpg"`.
+    companions
+        Tables and arrays that follow the rows: by id, by SNANA's pointers, or row for row.
+    pixels
+        False does not look for pictures that are copies, which are otherwise linked.
     recipe
         The `recipe.toml` of an earlier split, to follow.
     previous
@@ -128,10 +141,11 @@ def split(
     """
     given = Recipe(
         rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
-        purge, together, hdu, per_file, ReportOptions.of(report),
+        purge, together, hdu, per_file, ReportOptions.of(report), from_name, files, pixels,
     )  # fmt: skip
     release = ReleaseOptions(_path(recipe), _path(previous), all_new, fresh_test, replace)
-    made, followed = run_split(expand(table), given, release, ScanOptions(scheduler))
+    options = ScanOptions(scheduler, companions=as_tuple(companions))
+    made, followed = run_split(as_list(table), given, release, options)
     _warn(made.rows.notes.warnings)
     return Split(made, followed, names_several(table))
 
@@ -142,14 +156,17 @@ def split_into(
     given: Recipe,
     release: ReleaseOptions,
     scheduler: Any,
+    companions: Sequence[str],
     **options: Any,
 ) -> Report:
     """Split and write. A second run into `out` continues the split that is there."""
 
-    files, writing = expand(inputs), WriteOptions(replace=release.replace, **options)
-    check_output(out, files)
+    writing = WriteOptions(replace=release.replace, **options)
+    with refusing(out):
+        OutputFolder(out).our_files()  # an unusable folder is refused before any work
     release = release._replace(previous=predecessor(out, release.previous))
-    made, previous = run_split(files, given, release, ScanOptions(scheduler, out, eager=True))
+    reading = ScanOptions(scheduler, out, eager=True, companions=companions)
+    made, previous = run_split(inputs, given, release, reading)
     with closing(made.rows.executor):
         return write_split(made, previous, out, writing)
 
@@ -181,6 +198,10 @@ def audit(
     purge: Names = (),
     hdu: str | int | None = None,
     per_file: bool | None = None,
+    from_name: str | None = None,
+    files: str | None = None,
+    companions: Any = (),
+    pixels: bool | None = None,
     out: PathLike | None = None,
     html: bool = True,
     scheduler: Any = None,
@@ -201,7 +222,7 @@ def audit(
     """
 
     given = {"train": train, "validation": validation, "test": test}
-    by_side = {side: expand(source) for side, source in given.items() if source is not None}
+    by_side = {side: as_list(source) for side, source in given.items() if source is not None}
     by_column = table is not None and split_column is not None and not by_side
     if not (by_column or (table is None is split_column and {"train", "test"} <= set(by_side))):
         raise RequestError(
@@ -209,7 +230,7 @@ def audit(
             ("Give the sides", "--train FILE --test FILE"),
             ("or a table", "FILE --split-column COLUMN"),
         )
-    items = expand(table) if by_column else [item for own in by_side.values() for item in own]
+    items = as_list(table) if by_column else [item for own in by_side.values() for item in own]
     inspection = ReportOptions.of(report)
     nearby = Sources(
         None,
@@ -241,14 +262,18 @@ def audit(
     recipe = Recipe(
         tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
     )
+    recipe = dataclasses.replace(recipe, from_name=from_name, files=files, pixels=pixels)
     flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
     flags += [("split_column", [split_column] if split_column else [])]
     flags += [("side", [f"{s}={v}" for s, own in (sides or {}).items() for v in as_tuple(own)])]
-    inputs = shortest_inputs(items)
-    invocation = Invocation(inputs, str(out or "audit"), (), (inputs if by_column else [], flags))
+    inputs, following = shortest_inputs(items), [("with", shortest_inputs(as_tuple(companions)))]
+    arguments = inputs if by_column else [], [*flags, *following]
+    invocation = Invocation(inputs, str(out or "audit"), following, arguments)
     of_inputs = [SIDES.index(side) for side, own in by_side.items() for _ in own]
     audited = GivenSides(of_inputs, split_column, sides or {}, nearby)
-    made = run_audit(items, recipe, audited, ScanOptions(scheduler, _path(out)))
+    made = run_audit(
+        items, recipe, audited, ScanOptions(scheduler, _path(out), companions=as_tuple(companions))
+    )
     with closing(made.rows.executor):
         found = summarise(made, invocation).report
         if out is not None:
@@ -302,6 +327,10 @@ def folds(
     purge: Names = (),
     together: Names = (),
     hdu: str | int | None = None,
+    from_name: str | None = None,
+    files: str | None = None,
+    companions: Any = (),
+    pixels: bool | None = None,
     **report: Any,
 ) -> Folds:
     """Folds for scikit-learn's `cv=`, or to loop over as (train, test) row numbers.
@@ -319,9 +348,10 @@ def folds(
     """
     recipe = Recipe(
         rules, None, 0, salt, missing, balance, stratify, bins, buffer, k, purge, together, hdu,
-        report=ReportOptions.of(report),
+        report=ReportOptions.of(report), from_name=from_name, files=files, pixels=pixels,
     ).completed()  # fmt: skip
-    rows = Partitions.of(recipe.read(expand(table)))
+    options = ScanOptions(companions=as_tuple(companions), at_once=True)
+    rows = open_inputs(as_list(table), recipe, options).partitions(recipe, False)
     made = make_folds(rows, recipe, as_text(window))
     _warn(rows.notes.warnings)
     return made

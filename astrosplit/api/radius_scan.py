@@ -151,13 +151,16 @@ def scan_radii(
     hdu: str | int | None = None,
     per_file: bool | None = None,
     names: Any = None,
+    from_name: str | None = None,
     **reading: Any,
 ) -> RadiusScan:
     """`reading` are the keywords of `Sources` that say how to read positions."""
     ladder = _ladder_deg(LADDER + FURTHER if radius is None else radius)
     sources = Sources(radius=f"{ladder[0]!r}deg", **reading)
-    recipe = Recipe((sources,), hdu=hdu, per_file=per_file, report=ReportOptions(names=names))
-    data = recipe.read(expand(table), most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
+    report = ReportOptions(names=names)
+    recipe = Recipe((sources,), hdu=hdu, per_file=per_file, report=report, from_name=from_name)
+    items = expand(table, kinds=recipe.file_kinds)
+    data = recipe.read(items, most_rows=min(usable_memory() // ROW_BYTES, MAX_ROWS))
     rows = Partitions.of(data)
     linker = sources.linker(rows, recipe, None, guess=True)
     unplaced = int(np.isnan(linker.positions(data).dec).sum())

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from astrosplit._core.errors import counted
-from astrosplit.auditing.commands import shortest_inputs
-from astrosplit.auditing.remedies import Invocation
+from astrosplit._core.errors import RequestError, counted, listing
 from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.follow import on_side
 from astrosplit.engine.run import take_over
 from astrosplit.engine.summarise import summarise
-from astrosplit.engine.write import write_split
+from astrosplit.engine.write import invocation_of, write_split
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.previous import PreviousRelease
 from astrosplit.output.side_files import WriteOptions
@@ -40,6 +39,12 @@ def as_labels(outcomes: Array) -> Any:
     import pandas as pd
 
     return pd.Categorical.from_codes(sides_of(outcomes).astype(np.int8), SIDES, validate=False)
+
+
+def side_number(side: str) -> int:
+    if side not in SIDES:
+        raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
+    return SIDES.index(side)
 
 
 def _reasons(outcomes: Array) -> Any:
@@ -100,7 +105,20 @@ class Split:
     @cached_property
     def report(self) -> Report:
 
-        return summarise(self._made, Invocation(shortest_inputs(self._made.scan.items))).report
+        return summarise(self._made, invocation_of(self._made.scan)).report
+
+    def companions(self, side: str) -> list[Any]:
+        """The rows of each companion that go with a side, such as `"train"`."""
+        made, number = self._made, side_number(side)
+        pairs = zip(made.scan.followers, made.following, strict=True)
+        return [own.table.take(on_side(bits, number)) for own, bits in pairs]
+
+    def paths(self, side: str) -> list[Path | None]:
+        """The file of each row of a side: its own, or the one that it lists."""
+        made, number = self._made, side_number(side)
+        if made.scan.listed is None:
+            return self._take(number) if made.rows.whole_files else []
+        return made.scan.listed.paths(made.sides()[: made.scan.main_rows] == number)
 
     def write(
         self,
@@ -124,7 +142,7 @@ class Split:
         aligned
             The other HDUs, tables or datasets to split with the table, row for row, or `"none"`.
         copy
-            Copy whole files to their sides, instead of linking to them.
+            Copy whole files and listed files to their sides, instead of linking to them.
         html
             Write the report as a page too.
         replace

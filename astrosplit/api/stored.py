@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -21,16 +20,20 @@ from astrosplit._core.errors import (
 )
 from astrosplit.api.explanation import Explanation, explain_source
 from astrosplit.api.ledger import Ledger
-from astrosplit.api.result import as_labels
-from astrosplit.api.stored_side import StoredSide
+from astrosplit.api.result import as_labels, side_number
+from astrosplit.api.stored_side import StoredSide, read_layout, side_paths
 from astrosplit.columns.dataset import Dataset
+from astrosplit.columns.listed_files import ListedFiles, read_paths
+from astrosplit.engine.gather import open_companion, open_inputs
 from astrosplit.engine.run import ask_sides
-from astrosplit.engine.scan import ScanOptions, scan
-from astrosplit.io.inputs import expand
-from astrosplit.io.partitions import hats_root
+from astrosplit.engine.scan import ScanOptions
+from astrosplit.io.inputs import as_list
 from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_file import REPORT_NAME
 from astrosplit.output.previous import open_split, releases_in
+from astrosplit.rules.sides import SIDES
+
+_RESTORE = "Restore its files from a backup, or split the inputs again with --previous."
 
 
 class StoredSplit:
@@ -56,13 +59,30 @@ class StoredSplit:
 
     @property
     def test(self) -> Any:
-        rows = self._read("test")
-        try:
-            self.ledger.record("access")
-        except AstrosplitError as error:  # the ledger never blocks
-            message = f"This reading of the test was not recorded. {error.cause}"
-            warnings.warn(message, AstrosplitWarning, stacklevel=2)
-        return rows
+        return self._noted("test", self._read("test"))
+
+    def companions(self, side: str) -> list[Any]:
+        """The rows of each companion that go with a side, such as `"train"`."""
+        found, (_, rows) = [], self._files(side)
+        for name in (f"{side}/{own}" for own in self._layout.get("companions", ())):
+            table, *others = (own := open_companion(self.folder / name, self.recipe)).tables
+            if table.file.stamp.status[0] != OutputFolder(self.folder).our_files()[name]:
+                raise FileError(f"{own.item} was changed after it was written.", _RESTORE)
+            table = next((own for own in [table, *others] if own.rows == rows), table)
+            table.read([], lambda size: None)
+            found.append(table.take(np.ones(table.rows, bool)))
+        self._check_same_release()
+        return self._noted(side, found)
+
+    def paths(self, side: str) -> list[Any]:
+        """The file of each row of a side: its own, or the one that it lists."""
+        if self.report["whole_files"]:
+            return self._noted(side, self._read(side))
+        if not (files := self._layout.get("files", self.recipe.files)):
+            return []
+        data = self._rows(side)
+        listed = ListedFiles.of(read_paths(data, files), data.paths, data.starts)
+        return self._noted(side, listed.paths(slice(None)))
 
     def groups(self, side: str) -> Any:
         """An integer for each row of a side, equal within a source: scikit-learn's `groups=`."""
@@ -75,41 +95,65 @@ class StoredSplit:
         self._check_same_release()
         # An alert has no label yet, and needs none: a newcomer takes its plain hash.
         recipe = replace(self.recipe, stratify=None, bins=None)
-        scanned = scan(expand(rows), recipe, ScanOptions(remembered_rows=self._memory.rows))
+        sources, options = as_list(rows), ScanOptions(remembered_rows=self._memory.rows)
+        try:
+            scanned = open_inputs(sources, recipe, options)
+        except MissingColumnError:  # nor need it list a file
+            scanned = open_inputs(sources, recipe := replace(recipe, files=None), options)
         made = ask_sides(scanned, recipe, self._memory)
         return made.per_row(made.outcomes, as_labels)
 
     def __repr__(self) -> str:
         return f"<StoredSplit in {self.folder}>"
 
-    def _read(self, side: str) -> Any:
-        names = [n for n in OutputFolder(self.folder).our_files() if re.match(rf"{side}\b", n)]
-        if not names:
+    @property
+    def _layout(self) -> dict[str, Any]:
+        return read_layout(self.folder)
+
+    def _noted(self, side: str, rows: Any) -> Any:
+        try:
+            if side == "test":
+                self.ledger.record("access")
+        except AstrosplitError as error:  # the ledger never blocks
+            message = f"This reading of the test was not recorded. {error.cause}"
+            warnings.warn(message, AstrosplitWarning, stacklevel=3)
+        return rows
+
+    def _files(self, side: str) -> tuple[list[Path], int]:
+        """Those of the main input on a side, and the rows that were written to them."""
+        if not (paths := side_paths(self.folder, SIDES[side_number(side)])):
             raise RequestError(
                 f"{self.folder} holds no {side} rows.",
                 "Split with that side, and without --labels-only.",
             )
-        paths = [self.folder / name for name in names]
-        if any(map(hats_root, paths)):
-            paths = list(filter(hats_root, paths))
-        report = self.report
-        if report["whole_files"]:
-            self._check_rows(side, sum(path.exists() for path in paths), report)
+        rows = self._layout.get("rows", {}).get(side)
+        return paths, self.report["sides"][side]["rows"] if rows is None else rows
+
+    def _read(self, side: str) -> Any:
+        if self.report["whole_files"]:
+            paths, rows = self._files(side)
+            self._check_rows(side, sum(path.exists() for path in paths), rows)
             return paths
+        data = self._rows(side)
+        tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
+        self._check_same_release()
+        lone = data.paths[0].parent == self.folder or len(self._layout.get("tables", ())) == 1
+        return tables[0] if lone else tables
+
+    def _rows(self, side: str) -> Dataset:
+        paths, rows = self._files(side)
         try:
-            data = replace(self.recipe, per_file=False).read(paths)
+            data = replace(self.recipe, per_file=False, from_name=None).read(paths)
         except (RequestError, MissingColumnError):  # converting may lose a name
             data = Dataset(paths, lambda table: (), per_file=False)
-        tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
-        self._check_rows(side, data.rows, report)
-        return tables if "/" in names[0] else tables[0]
+        self._check_rows(side, data.rows, rows)
+        return data
 
-    def _check_rows(self, side: str, rows: int, report: dict[str, Any]) -> None:
+    def _check_rows(self, side: str, rows: int, written: int) -> None:
         self._check_same_release()
-        if rows != (written := report["sides"][side]["rows"]):
+        if rows != written:
             raise FileError(
-                f"The {side} side in {self.folder} has {rows:,} rows, not {written:,}.",
-                "Restore its files from a backup, or split the inputs again with --previous.",
+                f"The {side} side in {self.folder} has {rows:,} rows, not {written:,}.", _RESTORE
             )
 
     def _check_same_release(self) -> None:

@@ -28,6 +28,7 @@ from astrosplit.output.assignments import ASSIGNMENTS_NAME
 from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_file import REPORT_NAME
 from astrosplit.output.recipe_file import read_recipe
+from astrosplit.output.side_files import LAYOUT_NAME
 from astrosplit.rules.sides import EXCLUDED, SIDES
 from astrosplit.scoring.predictions import numbers_in
 from astrosplit.scoring.resampling import Units
@@ -39,9 +40,20 @@ def side_named(name: str) -> str:
     return name.lower()
 
 
+def read_layout(folder: Path) -> dict[str, Any]:
+    """Empty unless the sides have companions or listed files."""
+    try:
+        return json.loads(path.read_bytes()) if (path := folder / LAYOUT_NAME).exists() else {}
+    except (OSError, ValueError) as error:
+        raise FileError(f"{path} is damaged.", "Restore it from a backup.") from error
+
+
 def side_paths(folder: Path, side: str) -> list[Path]:
-    """Its files, in the order of the inputs."""
-    paths = [folder / n for n in OutputFolder(folder).our_files() if re.match(rf"{side}\b", n)]
+    """Those of the main input, in its order."""
+    layout = read_layout(folder)
+    tables, others = ({f"{side}/{n}" for n in layout.get(k, ())} for k in ("tables", "companions"))
+    names = (n for n in OutputFolder(folder).our_files() if re.match(rf"{side}\b", n))
+    paths = [folder / n for n in names if n not in others and (n in tables or not tables)]
     return list(filter(hats_root, paths)) or paths
 
 
@@ -81,6 +93,7 @@ class StoredSide:
         paths = [path for side in self.sides for path in side_paths(self.folder, side)]
         for hdu in dict.fromkeys([self.recipe.hdu, None]):  # a converted side holds one table
             recipe = replace(self.recipe, hdu=hdu, per_file=self.report.get("whole_files", False))
+            recipe = replace(recipe, stratify=None)  # whose column may have been borrowed
             with suppress(AstrosplitError):
                 data = recipe.read(expand(paths))
                 data.continues = True  # it lacks the other sides' values

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit._core.errors import AstrosplitError, shell_word
+from astrosplit.io.formats import is_table_name
 from astrosplit.io.inputs import expand
+from astrosplit.io.pictures import is_picture_name
 
 Flag = tuple[str, Any]
 
@@ -34,11 +36,12 @@ def words_of(flags: Sequence[Flag]) -> list[str]:
 
 def shortest_inputs(items: Sequence[Any]) -> list[str]:
     """A pattern or folder that names exactly these files, else the files."""
+    items = [Path(own) if isinstance(own, str | os.PathLike) else own for own in items]
     if len(items) > 3 and all(isinstance(item, Path) for item in items):
         with suppress(AstrosplitError, ValueError):
             folder = os.path.commonpath(items) or "."
             for short in (os.path.join(folder, f"*{items[0].suffix}"), folder):
                 with suppress(AstrosplitError):
-                    if expand(short) == list(items):
+                    if expand(short, kinds=(is_table_name, is_picture_name)) == list(items):
                         return [short]
     return [str(item) if isinstance(item, Path) else "TABLE" for item in items]

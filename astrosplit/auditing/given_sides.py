@@ -24,22 +24,25 @@ _SPELLINGS = {
     TEST: "test testing tst holdout hold-out heldout",
     UNASSIGNED: "excluded unused none",
 }
+SIDE_WORDS = {word: code for code, words in _SPELLINGS.items() for word in words.split()}
 
 
 @dataclass(frozen=True)
 class GivenSides:
     """How an audit learns the sides, and links rows if nothing else is named."""
 
-    of_inputs: Sequence[int]  # each input's side, unless a column has the sides
+    of_sources: Sequence[
+        int
+    ]  # the side of each file, folder or table, unless a column has the sides
     column: str | None
     meanings: Mapping[str, Any]
     by_default: Sources
 
-    def read(self, data: Dataset, file_starts: Array) -> Array:
+    def read(self, data: Dataset, file_starts: Array, origins: Sequence[int]) -> Array:
         if self.column is not None:
             return _sides_in_column(data, self.column, self.meanings)
         lengths = np.diff(file_starts.clip(data.first_row, data.first_row + data.rows))
-        return np.repeat(np.array(self.of_inputs, np.uint8), lengths)
+        return np.repeat(np.array(self.of_sources, np.uint8)[origins], lengths)
 
     def has_positions(self, data: Dataset) -> bool:
         return all(self.by_default.position_columns.fields(part.table) for part in data)
@@ -47,7 +50,7 @@ class GivenSides:
 
 def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> Array:
     """`meanings` gives the values of each side, where the usual words do not."""
-    codes = {word: code for code, words in _SPELLINGS.items() for word in words.split()}
+    codes = dict(SIDE_WORDS)
     for side, values in meanings.items():
         if side not in SIDES:
             raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")

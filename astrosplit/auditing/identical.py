@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
-from astrosplit.auditing.leaks import KeyedRows, compare_sides
+from astrosplit.auditing.leaks import KeyedRows, Overlap, compare_sides
+from astrosplit.columns.copies import EQUAL, SAME_FILE
 from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.names import is_row_number, plain
 from astrosplit.columns.numbers import as_numbers
 from astrosplit.columns.partitions import Partitions
 from astrosplit.io.arrow import matching
-from astrosplit.io.headers import FitsFile, HeaderTable
-from astrosplit.io.stored import damaged, streamed
-from astrosplit.io.table import BLOCK_BYTES, Column, Field, Table
+from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.components import merge_groups
 from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text
-from astrosplit.kernels.threads import in_parallel
-from astrosplit.parallel.executor import Executor, Parts
+from astrosplit.parallel.executor import Parts
 
 _EXACT, _SINGLE, _VECTOR = range(3)  # how a column is compared: the second at float32 precision
 
 
 def identical_rows(
     rows: Partitions, outcomes: Parts[Array], suspects: Parts[Array], ignored: str | None
-) -> Parts[Array]:
-    """A mask of the test rows among `suspects` that equal a development row in every common column.
+) -> Overlap | None:
+    """Of the rows among `suspects` that are equal in every common column; None if there are none.
 
     The most varied column is compared first, since it clears most suspects.
     """
@@ -42,7 +39,7 @@ def identical_rows(
     if not names:
         rows.notes.not_checked.append("Identical rows: the inputs have no column in common.")
     if not (names and any(rows.executor.map("Comparing rows", np.any, suspects))):
-        return suspects.then(np.zeros_like)
+        return None
     kinds = {name: _VECTOR if not all(own[name] for own in tables) else _EXACT for name in names}
     scalars, variety = [name for name in names if kinds[name] != _VECTOR], Counter[str]()
     for found in rows.map("Comparing rows", _precisions, scalars, suspects):
@@ -54,16 +51,20 @@ def identical_rows(
         suspects = overlap.suspects.then(np.logical_and, suspects)
         if not overlap.torn_groups:
             break
-    return overlap.leaking
+    return overlap
 
 
-def identical_pixels(data: Dataset, outcomes: Array) -> Array:
-    """The test files whose first image, or else table, holds the data of a development file."""
-    table = data.parts[0].table
-    assert isinstance(table, HeaderTable)
-    digests = np.array(in_parallel(_data_digest, table.files), np.uint64)
-    keyed = Parts.of([(*factorize(digests, digests == 0), None)])
-    return np.flatnonzero(compare_sides(Executor(), keyed, Parts.of([outcomes])).leaking[0])
+def identical_pictures(rows: Partitions, outcomes: Parts[Array]) -> dict[str, Overlap | None]:
+    """Of the rows that list one file, and of those that have equal pixels."""
+    found: dict[str, Overlap | None] = {}
+    for kind, space in (("same-file", SAME_FILE), ("identical-pixels", EQUAL)):
+        if names := rows.copies().get(space):
+            codes, distinct = factorize(names["hash"])
+            labels, _ = merge_groups(rows.count, [(names["row"], (codes, len(distinct)))])
+            keys = Parts.of(np.split(labels.astype(np.uint64), rows.starts[1:-1]))
+            keyed = keys.then(lambda own: (*factorize(own), None))
+            found[kind] = compare_sides(rows.executor, keyed, outcomes)
+    return found
 
 
 def _fields(table: Table) -> dict[str, Field]:
@@ -125,33 +126,3 @@ def fingerprints(column: Column, coarse: bool) -> Array:
     prints = np.where(np.isnan(values), np.nan, values).view(np.uint64)
     prints[rows] = md5_hashes(key_text(column[rows]).text)
     return prints
-
-
-def _data_digest(file: FitsFile) -> int:
-    """0 if there are no data, or only one repeated value."""
-    filled = [hdu for hdu in file.hdus if hdu.data_bytes]
-    if not filled:
-        return 0
-    hdu = min(filled, key=lambda hdu: hdu.is_table)
-    digest, varies = hashlib.sha256(), False
-    for block in _data_blocks(file, hdu.index):
-        digest.update(block)
-        varies = varies or block[8:] != block[:-8]
-    return int.from_bytes(digest.digest()[:8]) if varies else 0
-
-
-def _data_blocks(file: FitsFile, index: int) -> Iterator[bytes]:
-    hdu = file.hdus[index]
-    if hdu.header.get("ZIMAGE"):
-        from astropy.io import fits
-
-        try:
-            pixels = fits.getdata(file.path, index, do_not_scale_image_data=True)
-        except Exception as error:  # each tile codec has exceptions of its own
-            raise damaged(file.path, error) from error
-        yield pixels.astype(pixels.dtype.newbyteorder(">")).tobytes()
-        return
-    with streamed(file.path) as stream:
-        stream.seek(hdu.data_start)
-        for start in range(0, hdu.data_bytes, BLOCK_BYTES):
-            yield stream.read(min(BLOCK_BYTES, hdu.data_bytes - start))

@@ -26,7 +26,8 @@ KINDS = {
     "same-position": "the position of a development row",
     SAME_SOURCE: "the source of a development row",
     "identical-row": "all values of a development row",
-    "identical-pixels": "the data of a development file",
+    "same-file": "the file of a development row",
+    "identical-pixels": "the pixels or data of a development row",
     "time-order": "a time no later than a development row's",
 }
 # The other two are parts of "same-source".
@@ -51,6 +52,8 @@ class Leaks:
     validation_rows: int | None  # whose source has a train row
     kinds: dict[str, int] = field(default_factory=dict)  # test rows, for each check that was made
     examples: list[dict[str, object]] = field(default_factory=list)
+    test_share: float | None = None  # that leaks in any way, in an audit
+    command: str | None = None  # the split that would not
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Overlap:
     groups: Array  # how many have each combination of bits
     bits: Parts[Array]  # of each row's group
     outcomes: Parts[Array]
+    keyed: tuple[Parts[KeyedRows], ...]  # what was compared
 
     @property
     def groups_by_side(self) -> list[int]:
@@ -98,9 +102,8 @@ class Overlap:
         """A row leaks if it does so in either."""
         if other is None:
             return self
-        return replace(
-            self, bits=self.bits.then(lambda a, b: np.where(look_up(_TORN, a), a, b), other.bits)
-        )
+        bits = self.bits.then(lambda a, b: np.where(look_up(_TORN, a), a, b), other.bits)
+        return replace(self, bits=bits, keyed=self.keyed + other.keyed)
 
     @cached_property
     def _rows(self) -> Array:
@@ -111,7 +114,8 @@ class Overlap:
 def compare_sides(executor: Executor, keyed: Parts[KeyedRows], outcomes: Parts[Array]) -> Overlap:
     shared, labels = share_keys(executor, "Comparing sides", keyed.then(_sides_of_groups, outcomes))
     groups = shared.distinct.then(lambda own: histogram(own["groups"]["bits"], 256)).total()
-    return Overlap(executor, groups, executor.lazy(_bits_of_rows, labels, shared.answers), outcomes)
+    bits = executor.lazy(_bits_of_rows, labels, shared.answers)
+    return Overlap(executor, groups, bits, outcomes, (keyed,))
 
 
 def _sides_of_groups(keyed: KeyedRows, outcomes: Array) -> tuple[Tables, Array]:
@@ -133,18 +137,19 @@ def _count_rows(bits: Array, outcomes: Array) -> Array:
 
 
 def list_leaks(
-    rows: Partitions, offending: Mapping[str, Array], overlap: Overlap | None, by_source: bool
+    offending: Mapping[str, Array], test_rows: int, overlap: Overlap | None, by_source: bool
 ) -> Leaks:
     """Sources with no `overlap` are each on one side."""
     counted = (
         Leaks(None, None, None) if not by_source else overlap.leaks if overlap else Leaks(0, 0, 0)
     )
-    examples = [
-        {"kind": kind, **place}
-        for kind, own in offending.items()
-        for place in rows.places(own[:MOST_EXAMPLES])
-    ]
-    return replace(counted, kinds={k: len(own) for k, own in offending.items()}, examples=examples)
+    if not offending:
+        return counted
+    leaking = np.zeros(max(own.max(initial=0) for own in offending.values()) + 1, bool)
+    for own in offending.values():
+        leaking[own] = True
+    kinds = {kind: len(own) for kind, own in offending.items()}
+    return replace(counted, kinds=kinds, test_share=float(np.count_nonzero(leaking) / test_rows))
 
 
 def too_early(rows: Partitions, cut: Cut, outcomes: Parts[Array]) -> Parts[Array]:

@@ -9,11 +9,17 @@ from fractions import Fraction
 
 from astrosplit._core.errors import AstrosplitError
 from astrosplit.auditing.commands import Flag, command
+from astrosplit.auditing.given_sides import DEFAULT_RADIUS
+from astrosplit.auditing.leaks import Leaks
 from astrosplit.auditing.sharing import Remedy
+from astrosplit.io.file_rows import FIELD_IN_BRACES
 from astrosplit.kernels.arrays import Array
 from astrosplit.rules.categories import Categories
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import SIDES, TEST, VALIDATION
+from astrosplit.rules.sources import Sources
+
+_FEW_ROWS = 1_000  # for the hash alone to meet the shares
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,26 @@ def price_remedies(
         joined,
         price("separate", separate),
     ]
+
+
+def mending(recipe: Recipe, outcomes: Array, leaks: Leaks, invocation: Invocation) -> str | None:
+    """The split that has an audit's links and shares, and none of its leaks."""
+    if not leaks.test_share:
+        return None
+    recipe, rule = _like_audited(recipe, outcomes), recipe.sources
+    kinds = {kind for kind, rows in leaks.kinds.items() if rows}
+    if rule is None and kinds & {"identical-pixels", "same-file", "identical-row"}:
+        own = "filename" if "identical-row" not in leaks.kinds else recipe.files or "COLUMN"
+        mended: Sources | None = Sources("+".join(FIELD_IN_BRACES.findall(own)) or own)
+    elif rule and kinds - {"time-order"}:
+        twins = "same-position" in kinds and not rule.on_sky
+        mended = replace(rule, report_only=False, radius=DEFAULT_RADIUS if twins else rule.radius)
+    else:
+        mended = rule
+    rules = (*filter(None, [mended]), *(own for own in recipe.rules if own is not rule))
+    few = mended and not mended.report_only and outcomes.sum() < _FEW_ROWS
+    flags = replace(recipe, rules=rules, balance=True if few else None).flags()
+    return command("split", invocation.inputs, [*flags, *invocation.flags, ("out", "mended")])
 
 
 def _command(invocation: Invocation, recipe: Recipe, kind: str, name: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Panels, command, value, values
 
-_READING = ("hdu", "names", "per_file", "per_row")
+_READING = ("hdu", "names", "per_file", "per_row", "from_name")
 _PANELS: Panels = {
     "Links": [
         values("--radius", "ANGLE,...", "The radii to try: from 0.05arcsec to 30arcmin."),

@@ -26,7 +26,11 @@ def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: v for name, v in flags.items() if v not in (None, ()) and v is not False}
     if "per_file" in given and "per_row" in given:
         raise RequestError("--per-file and --per-row contradict each other.", "Give one.")
-    for flag, keyword in (("no_motion", "motion"), ("per_row", "per_file")):
+    for flag, keyword in (
+        ("no_motion", "motion"),
+        ("per_row", "per_file"),
+        ("no_pixels", "pixels"),
+    ):
         given |= {keyword: False} if given.pop(flag, False) else {}
     return given
 

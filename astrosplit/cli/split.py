@@ -54,7 +54,7 @@ _PANELS: Panels = {
         value("--format", "NAME", "Convert to fits, votable, ecsv, ipac, hdf5, parquet or csv."),
         value("--aligned", "HDU,...", "Other parts of a file to split row for row, or none."),
         switch("--labels-only", "Write no rows, only their sides."),
-        switch("--copy", "Copy whole files instead of linking to them."),
+        switch("--copy", "Copy files instead of linking to them."),
         options.NO_HTML,
         options.QUIET,
     ],
@@ -64,6 +64,8 @@ _EXAMPLES = [
     "split 'night_*.parquet' --id objectId --validation 0.1 --out split",
     "split epochs.csv --id star --test-from 2023-09-13 --gap 30d --out split",
     "split images/ --overlap --lineage masters/ --out split",
+    "split cutouts/ --from-name '{kind}/{ra}_{dec}.png' --radius 1arcmin --out split",
+    "split objects.csv --with light_curves.csv --with stamps.npy --id object --out split",
     "split log.csv --hold-out instrument=WFC3 --out split",
 ]
 
@@ -86,6 +88,7 @@ def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None
             given,
             earlier,
             flags["scheduler"],
+            flags["companions"],
             html=not flags["no_html"],
             **writing,
         )

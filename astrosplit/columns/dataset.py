@@ -13,7 +13,7 @@ import numpy as np
 from astrosplit._core.errors import AstrosplitError, DataError, Remedy, counted
 from astrosplit._core.progress import task
 from astrosplit.columns.observations import HeaderOptions
-from astrosplit.columns.table_choice import NO_OPTIONS, Needs, choose_tables
+from astrosplit.columns.table_choice import NO_OPTIONS, Extend, Needs, choose_tables, unextended
 from astrosplit.io.astropy_header import read_columns
 from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
@@ -123,6 +123,7 @@ class Dataset:
         extras: Needs = lambda table: (),
         most_rows: int | None = MAX_ROWS,
         headers: HeaderOptions = NO_OPTIONS,
+        extend: Extend = unextended,
     ) -> None:
         """`items` are Paths and tables. `extras` are read along with the needs, to save a pass.
 
@@ -138,7 +139,7 @@ class Dataset:
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
-        tables = choose_tables(items, needs, hdu, per_file, headers)
+        tables = choose_tables(items, needs, hdu, per_file, headers, extend)
         columns: list[dict[str, Column]] = [{} for _ in tables]
         if most_rows is not None:
             expected = sum(table.estimated_rows for table in tables if not table.whole_files)

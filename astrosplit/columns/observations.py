@@ -18,6 +18,7 @@ from astrosplit.columns.file_positions import Place, PositionReader
 from astrosplit.columns.file_times import Span, TimeContradictionError, read_span
 from astrosplit.columns.frames import is_icrs, to_icrs
 from astrosplit.columns.header_keywords import load_header_keywords
+from astrosplit.columns.names import plain
 from astrosplit.columns.numbers import is_placeholder
 from astrosplit.columns.sites import (
     MOST_WITNESSES,
@@ -66,6 +67,12 @@ class Observations(HeaderTable):
             if any(values):
                 self.add(Field(name), text_column([None if v == "ANY" else v for v in values]))
 
+    def add(self, field: Field, column: Column | None = None) -> None:
+        """A position from the files' names or from a table goes before that of the headers."""
+        super().add(field, column)
+        if column is not None and plain(field.name) == "ra":
+            self.fields = [own for own in self.fields if own.name not in POINTING]
+
     def is_scalar(self, name: str) -> bool:
         return name not in self._doubts
 
@@ -88,6 +95,8 @@ class Observations(HeaderTable):
             return None
         if tuple(names) == POINTING:
             places = list(map(reader.of_file, self.files)) if unit or frame else self._places
+        elif names[0] in self._columns:
+            return None
         else:
             pair = list(map(keyword_name, names))
             places = [next(reader.stated(f.cards, [pair]), None) for f in self.files]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from astrosplit.columns.copies import EQUAL, MIDDLE, SAME_FILE, Pictures, find_copies
 from astrosplit.columns.dataset import Dataset, Notes
+from astrosplit.columns.listed_files import ListedFiles
 from astrosplit.kernels.arrays import Array
 from astrosplit.parallel.executor import Executor, Parts, T
+from astrosplit.parallel.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Partitions:
     file_starts: Array
     whole_files: bool  # whether each file is one row
     notes: Notes = field(default_factory=Notes)
+    pictures: Sequence[Pictures] = ()
+    listed: ListedFiles | None = None
     _results: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -66,6 +71,22 @@ class Partitions:
         result, notes = self._results[key]
         self.notes.add(notes)
         return result
+
+    def copies(self, remembered: Parts[Tables] | None = None) -> Tables:
+        """The `row` and `hash` of each picture and listed file, by kind of name."""
+        found, doubtful = {}, np.zeros(0, np.uint64)
+        if self.listed:
+            rows = np.flatnonzero(self.listed.of_rows >= 0)
+            found[SAME_FILE] = {
+                "row": rows,
+                "hash": self.listed.identities[self.listed.of_rows[rows]],
+            }
+        if not self.pictures:
+            return found
+        for own in (part[MIDDLE] for part in remembered or () if MIDDLE in part):
+            doubtful = np.union1d(doubtful, own["hash"][own["weak"] > 0])
+        key = EQUAL, doubtful.tobytes()
+        return found | self.once(key, lambda own: find_copies(own.pictures, doubtful, own.notes))
 
     def forget(self) -> None:
         self._results.clear()

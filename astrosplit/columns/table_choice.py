@@ -11,13 +11,21 @@ from astrosplit._core.errors import ColumnError, MissingColumnError, RequestErro
 from astrosplit.columns.observations import HeaderOptions, Observations, has_pointing
 from astrosplit.columns.position_names import position_candidates
 from astrosplit.columns.time_names import is_only_dated_by_header
+from astrosplit.io.file_rows import FileTable
+from astrosplit.io.formats import suffix_of
 from astrosplit.io.headers import FitsFile, is_fits, read_files
-from astrosplit.io.inputs import open_tables
+from astrosplit.io.inputs import is_bare_array, open_tables
+from astrosplit.io.pictures import is_picture_name
 from astrosplit.io.table import Field, Table
 
 # The columns to read from a table. Raises MissingColumnError if the table will not do.
 Needs = Callable[[Table], Sequence[Field]]
+Extend = Callable[[Table], Table]
 NO_OPTIONS = HeaderOptions()
+
+
+def unextended(table: Table) -> Table:
+    return table
 
 
 def choose_tables(
@@ -26,26 +34,24 @@ def choose_tables(
     hdu: str | None,
     per_file: bool | None,
     headers: HeaderOptions = NO_OPTIONS,
+    extend: Extend = unextended,
 ) -> list[Table]:
     """Unless told, images, spectra and light curves are one row each, and catalogues are rows.
 
-    If the needed columns exist only in the other reading, that is taken.
+    If the needed columns exist only in the other reading, that is taken. `extend` adds columns.
     """
 
     def whole_files() -> list[Table]:
-        return [first_suitable([Observations(read_files(items), headers)], needs)]
+        return [first_suitable([extend(Observations(read_files(items), headers))], needs)]
 
     def rows() -> list[Table]:
-        return [
-            first_suitable(
-                open_tables(own, hdu), needs, headers.names if isinstance(own, Path) else ()
-            )
-            for own in items
-        ]
+        return [first_suitable([*map(extend, open_tables(item, hdu))], needs) for item in items]
 
     files = all(isinstance(item, Path) for item in items)
     if per_file and not files:
         raise RequestError("A table in memory is no file.", "Leave out per_file, or give paths.")
+    if are_cutouts(items):
+        return [first_suitable([extend(FileTable(items))], needs)]
     if per_file is not None or hdu is not None or not (files and is_fits(items[0])):
         return whole_files() if per_file else rows()
     first, second = (
@@ -64,16 +70,26 @@ def choose_tables(
         raise error from None
 
 
-def reads_whole_files(
-    items: list[Any],
-    needs: Needs,
-    hdu: str | None,
-    per_file: bool | None,
-    headers: HeaderOptions = NO_OPTIONS,
-) -> bool:
+def are_cutouts(items: Sequence[Any]) -> bool:
+    """Whether they are pictures, or arrays of one object each, which have no headers."""
+    if not all(isinstance(item, Path) for item in items):
+        return False
+    if not any(pictures := list(map(is_picture_name, items))):
+        is_npy = (suffix_of(item) == ".npy" for item in items)
+        return len(items) > 1 and all(is_npy) and all(map(is_bare_array, items[:9]))
+    if not all(pictures):
+        raise RequestError(
+            f"The inputs mix pictures with other files, such as {items[pictures.index(False)]}.",
+            ("If a table lists the pictures, give only that, and", "--files COLUMN"),
+            ("If it should follow them", "--with FILE"),
+        )
+    return True
+
+
+def reads_whole_files(items: list[Any], choose: Callable[[list[Any]], list[Table]]) -> bool:
     """Whether each input would be one row, as far as the first two show."""
     fits = all(isinstance(item, Path) for item in items) and is_fits(items[0])
-    return fits and choose_tables(items[:2], needs, hdu, per_file, headers)[0].whole_files
+    return are_cutouts(items) or (fits and choose(items[:2])[0].whole_files)
 
 
 def _is_observation(path: Path, files: int, needs: Needs, headers: HeaderOptions) -> bool:
@@ -97,10 +113,10 @@ def _is_observation(path: Path, files: int, needs: Needs, headers: HeaderOptions
     )
 
 
-def first_suitable(tables: Sequence[Table], needs: Needs, names: Sequence[str] = ()) -> Table:
+def first_suitable(tables: Sequence[Table], needs: Needs) -> Table:
     """The first table that has the needed columns; else the complaint about the widest."""
     errors, last_resort = [], []
-    for table in (own.with_names(names) if names else own for own in tables):
+    for table in tables:
         try:
             needed = needs(table)
         except MissingColumnError as error:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from astrosplit._core.errors import DataError, counted
+from astrosplit.auditing.leaks import Overlap, compare_sides
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.keys import Keys
 from astrosplit.columns.partitions import Partitions
@@ -141,6 +142,13 @@ class Placement:
         return self.groups.labels.then(
             lambda labels, own: per_row(labels, own[column], keyless), self.local
         )
+
+    def overlap(self, outcomes: Parts[Array]) -> Overlap:
+        """The groups that the sides share."""
+        keyed = self.groups.labels.then(
+            lambda labels, own: (labels, own["number"], own.get("seen")), self.local
+        )
+        return compare_sides(self.rows.executor, keyed, outcomes)
 
     def spread(self, values: Parts[Array], keyless: int) -> Parts[Array]:
         """A value for each row, from one for each whole group."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from astrosplit.auditing.leaks import Overlap
+from astrosplit.auditing.matches import Matches
 from astrosplit.columns.classes import Classes
 from astrosplit.columns.partitions import Partitions
 from astrosplit.engine.assign import Placement, RuleResult
@@ -48,6 +49,8 @@ class Assignment:
     offending: Mapping[str, Array] = field(default_factory=dict)  # an audit's leaking rows
     overlap: Overlap | None = None  # of an audit's sources and their twins
     recipe_file: Path | None = None  # that the run was told to follow
+    matches: Matches | None = None  # of an audit's leaking rows
+    following: Sequence[Array] = ()  # the sides of each companion's rows: see `follow_main`
 
     @cached_property
     def digest(self) -> str:
@@ -88,19 +91,24 @@ class Assignment:
     def take(self, side: int) -> list[Any]:
         """Each input's rows on that side, in its own type."""
         scan, tables = self.scan, []
-        for given, item in enumerate(scan.items[:1] if self.rows.whole_files else scan.items):
+        for given, item in enumerate(scan.items[: 1 if self.rows.whole_files else scan.mains]):
             if is_lazy(item):
                 tables.append(self._lazy(given, self.outcomes, partial(_rows_on, side), item._meta))
-            else:
-                part = next(i for i, own in enumerate(scan.reader.parts) if own.given == given)
-                own = self.sides()[slice(*scan.reader.starts[part : part + 2])]
-                tables.append(scan.reader.table(part, scan.contents[part]).take(own == side))
+                continue
+            rows = (
+                slice(None) if self.rows.whole_files else slice(*self.rows.file_starts[given:][:2])
+            )
+            tables.append(scan.table_of(given).take(mask := self.sides()[rows] == side))
+            for own in (own for own in scan.followers if own.pointers and own.partner == given):
+                assert own.pointers is not None
+                for name, values in own.pointers.counted_anew(self.sides()[rows]).items():
+                    tables[-1][name] = values[mask]
         return tables
 
     def per_row(self, values: Parts[Array], convert: Callable[[Array], Any]) -> Any:
         """For the user: `convert` of all values, or a lazy series if the input is a Dask frame."""
         if len(self.scan.items) > 1 or not is_lazy(frame := self.scan.items[0]):
-            return convert(np.concatenate([*values]))
+            return convert(np.concatenate([*values])[: self.scan.main_rows])
         series = partial(_series, convert)
         return self._lazy(0, values, series, series(frame._meta, values[0][:0]))
 
@@ -118,7 +126,9 @@ class Assignment:
         parts = [i for i, own in enumerate(reader.parts) if own.given == given]
         for part in parts:
             folder.put(part, joined[slice(*reader.starts[part : part + 2])])
-        plain = Reader(self.recipe.without_tables(), reader.parts, reader.starts)
+        plain = Reader(
+            self.recipe.without_tables(), reader.parts, reader.starts, loans=reader.loans
+        )
         call = dask.delayed(partial(_checked, step, plain, folder), pure=False, traverse=False)
         tasks = [call(scan.contents[part], part) for part in parts]
         return dd.from_delayed(tasks, meta, scan.items[given].divisions, verify_meta=False)

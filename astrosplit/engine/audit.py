@@ -9,16 +9,16 @@ import numpy as np
 
 from astrosplit._core.errors import DataError
 from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
-from astrosplit.auditing.identical import identical_pixels, identical_rows
+from astrosplit.auditing.identical import identical_pictures, identical_rows
 from astrosplit.auditing.leaks import SAME_SOURCE, Overlap, compare_sides, too_early
+from astrosplit.auditing.matches import Matches
 from astrosplit.auditing.sharing import purged
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.partitions import Partitions
 from astrosplit.engine.assign import Placement, RuleResult, group_only
 from astrosplit.engine.assignment import Assignment
-from astrosplit.engine.run import closed_on_failure
-from astrosplit.engine.scan import ScanOptions, scan
-from astrosplit.engine.summarise import source_overlap
+from astrosplit.engine.gather import open_inputs
+from astrosplit.engine.scan import ScanOptions, closed_on_failure
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.parallel.executor import Parts
@@ -29,12 +29,12 @@ from astrosplit.rules.sources import Sources
 
 
 def run_audit(
-    items: list[Any], recipe: Recipe, given: GivenSides, options: ScanOptions
+    sources: list[Any], recipe: Recipe, given: GivenSides, options: ScanOptions
 ) -> Assignment:
-    scanned = scan(items, recipe, options._replace(eager=True, also=given.column))
+    scanned = open_inputs(sources, recipe, options._replace(eager=True, also=given.column))
     with closed_on_failure(scanned):
         rows = scanned.partitions(recipe, False)
-        outcomes = rows.map("Reading", given.read, rows.file_starts)
+        outcomes = rows.map("Reading", given.read, rows.file_starts, scanned.origins)
         counts = outcomes.then(histogram, len(CODES)).total()
         for side in (side for side in (TRAIN, TEST) if not counts[side]):
             raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
@@ -48,12 +48,13 @@ def run_audit(
             counts = outcomes.then(histogram, len(CODES)).total()
 
         found, results, suspects = {}, [], outcomes.then(lambda own: own <= TEST)
+        overlaps, linker = dict[str, Overlap](), None
         if rule := recipe.sources:
             rows.notes.used("checked as", rule.description)
             linker = rule.linker(rows, recipe, None, guess=not asked)
-            sources = group_only(rows, replace(linker, keyed=False))
-            results.append(RuleResult(rule, outcomes, False, sources))
-            overlaps = _overlaps(rows, recipe, rule, sources, outcomes)
+            groups = group_only(rows, replace(linker, keyed=False))
+            results.append(RuleResult(rule, outcomes, False, groups))
+            overlaps = _overlaps(rows, recipe, rule, groups, outcomes)
             if keyless := overlaps[SAME_SOURCE].keyless_rows:
                 rows.notes.not_checked.append(
                     f"The sources of {keyless:,} rows with no id or position."
@@ -63,16 +64,19 @@ def run_audit(
             suspects = overlaps[
                 SAME_SOURCE
             ].suspects  # rows that are equal in all columns are one source
-        if rows.whole_files:
-            found["identical-pixels"] = identical_pixels(rows.data[0], outcomes[0])
-        else:
-            found["identical-row"] = _listed(
-                rows, identical_rows(rows, outcomes, suspects, given.column)
-            )
+        equal = identical_pictures(rows, outcomes)
+        if not rows.whole_files:
+            equal = {
+                "identical-row": identical_rows(rows, outcomes, suspects, given.column)
+            } | equal
+        for kind, own in equal.items():
+            found[kind] = _listed(rows, own.leaking) if own else np.zeros(0, np.int64)
+            overlaps |= {kind: own} if own else {}
         for cut in recipe.cuts:
             found["time-order"] = _listed(rows, too_early(rows, cut, outcomes))
         made = Assignment(scanned, rows, recipe, outcomes, counts, results, offending=found)
-        return replace(made, overlap=overlaps[SAME_SOURCE]) if rule else made
+        matches = Matches(rows, overlaps, linker if linker and linker.reads_places else None)
+        return replace(made, overlap=overlaps.get(SAME_SOURCE), matches=matches)
 
 
 def _overlaps(
@@ -86,14 +90,14 @@ def _overlaps(
         )
         if not links.ids:
             linker = replace(linker, aliases=None, checks_spellings=False)
-        return source_overlap(group_only(rows.aside(), linker), outcomes)
+        return group_only(rows.aside(), linker).overlap(outcomes)
 
     own, found = cast(SourceLinker, sources.groups.linker), dict[str, Overlap]()
     for number in range(len(rule.ids)):
         overlap = compare_sides(rows.executor, rows.data.then(_by_id, own, number), outcomes)
         found["same-id"] = overlap.with_leaks_of(found.get("same-id"))
     linked = replace(rule, radius=DEFAULT_RADIUS, by_digits=False) if own.checks_twins else rule
-    whole = by(linked) if own.checks_twins else source_overlap(sources, outcomes)
+    whole = by(linked) if own.checks_twins else sources.overlap(outcomes)
     if linked.radius or linked.extent:
         alone = replace(linked, id=None, aliases=(), overlap=False)
         found["same-position"] = whole if alone == linked else by(alone)

@@ -14,6 +14,7 @@ from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.cross import check_rules, check_sides, cross_rules
 from astrosplit.engine.exclude import exclude
 from astrosplit.engine.folds import development_folds
+from astrosplit.engine.follow import follow_sources
 from astrosplit.engine.recall import Earlier
 from astrosplit.engine.scan import Scan
 from astrosplit.kernels.groupwise import histogram
@@ -45,6 +46,8 @@ def decide(
     if checked:
         check_rules(rows, recipe, results, crossed, continues)
     outcomes = exclude(rows, recipe, results, crossed.outcomes, earlier, checked)
+    sources = next((own.placement for own in results if own.rule is recipe.sources), None)
+    outcomes = follow_sources(scan, rows, sources, outcomes)
 
     counts = rows.executor.map("Counting", histogram, outcomes, len(CODES)).total()
     made = Assignment(scan, rows, recipe, outcomes, counts, results, crossed, classes, earlier)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +13,10 @@ from astrosplit._core.errors import AstrosplitError, DataError, OutputError, Req
 from astrosplit.engine.assign import Placement
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.decide import decide
+from astrosplit.engine.follow import follow_main
+from astrosplit.engine.gather import open_inputs
 from astrosplit.engine.recall import Earlier
-from astrosplit.engine.scan import Scan, ScanOptions, scan
+from astrosplit.engine.scan import Scan, ScanOptions, closed_on_failure
 from astrosplit.engine.summarise import groups_by_side, overlap_of
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.folder import refusing
@@ -47,7 +48,7 @@ class ReleaseOptions(NamedTuple):
 
 
 def run_split(
-    items: list[Any], recipe: Recipe, release: ReleaseOptions, options: ScanOptions
+    sources: list[Any], recipe: Recipe, release: ReleaseOptions, options: ScanOptions
 ) -> tuple[Assignment, PreviousRelease | None]:
     digest = previous = None
     if release.recipe is not None:
@@ -64,8 +65,8 @@ def run_split(
         recipe, previous = follow(release.previous, recipe, fresh_test=release.fresh_test)
     recipe, memory = recipe.completed(), previous and previous.memory
 
-    scanned = scan(
-        items,
+    scanned = open_inputs(
+        sources,
         recipe,
         options._replace(remembered_rows=memory.rows if memory else 0),
     )
@@ -82,15 +83,6 @@ def ask_sides(scanned: Scan, recipe: Recipe, memory: Memory) -> Assignment:
     """The sides that a memory gives these rows. Nothing is refused for being few."""
     earlier = Earlier(scanned.rows.executor, memory, asks_only=True)
     return decide(scanned, scanned.partitions(recipe, True), recipe, earlier)
-
-
-@contextmanager
-def closed_on_failure(scanned: Scan) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        scanned.rows.executor.close()
-        raise
 
 
 def take_over(
@@ -147,7 +139,8 @@ def _decide_after(scanned: Scan, recipe: Recipe, previous: PreviousRelease | Non
     if previous and previous.memory:
         redrawn = recipe if previous.redraws else None
         earlier = Earlier(scanned.rows.executor, previous.memory, redrawn, previous.fresh_test)
-    return decide(scanned, scanned.partitions(recipe, earlier is not None), recipe, earlier)
+    made = decide(scanned, scanned.partitions(recipe, earlier is not None), recipe, earlier)
+    return replace(made, following=follow_main(made))
 
 
 def _fresh_population(made: Assignment, placement: Placement) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from astrosplit._core.progress import log, task
 from astrosplit.auditing.comparison import compare_populations
 from astrosplit.auditing.coverage import measure_coverage
 from astrosplit.auditing.leaks import Overlap, compare_sides, list_leaks
-from astrosplit.auditing.remedies import Invocation, price_remedies
+from astrosplit.auditing.remedies import Invocation, mending, price_remedies
 from astrosplit.auditing.sharing import DERIVED, SHARED, examine_dependencies, purged
 from astrosplit.columns.classes import read_classes
 from astrosplit.columns.dataset import Notes
@@ -29,7 +29,7 @@ from astrosplit.releases.memory import USES
 from astrosplit.report.build import Findings, GroupCount, RuleCount, build_report
 from astrosplit.report.model import Report
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import CODES, rows_on_sides
+from astrosplit.rules.sides import CODES, TEST, rows_on_sides
 
 
 class Summary(NamedTuple):
@@ -57,13 +57,19 @@ def summarise(made: Assignment, invocation: Invocation) -> Summary:
 
     overlap = (
         made.overlap
-        or (
-            placement and not _rule_alone_decides(made) and source_overlap(placement, made.outcomes)
-        )
+        or (placement and not _rule_alone_decides(made) and placement.overlap(made.outcomes))
         or None
     )
     by_side = groups_by_side(made, placement, overlap) if placement else None
-    leaks = list_leaks(rows, made.offending, overlap, by_source=made.sources is not None)
+    leaks = list_leaks(
+        made.offending, made.counts[TEST], overlap, by_source=made.sources is not None
+    )
+    pairs: list[Any] = []
+    if made.matches:
+        examples, pairs = made.matches.examples(made.offending)
+        leaks = replace(
+            leaks, examples=examples, command=mending(made.recipe, made.counts, leaks, invocation)
+        )
     notes = Notes()
     notes.add(made.rows.notes)
     notes.not_checked += rows.notes.not_checked
@@ -91,15 +97,11 @@ def summarise(made: Assignment, invocation: Invocation) -> Summary:
         compare_populations(covered, recipe, made.counts, by_side, linker, notes),
     )
     report = build_report(rows, findings, made.digest, None if made.crossed else made.offending)
+    if unmatched := sum(int(np.count_nonzero(own == 0)) for own in made.following):
+        report.excluded["unmatched"] = report.excluded.get("unmatched", 0) + unmatched
+    report.pairs.extend(pairs)
     log.info("%s", report.verdict)
     return Summary(report, uses)
-
-
-def source_overlap(placement: Placement, outcomes: Parts[Array]) -> Overlap:
-    keyed = placement.groups.labels.then(
-        lambda labels, own: (labels, own["number"], own.get("seen")), placement.local
-    )
-    return compare_sides(placement.rows.executor, keyed, outcomes)
 
 
 def overlap_of(rows: Partitions, groups: Parts[Array], outcomes: Parts[Array]) -> Overlap:
@@ -113,7 +115,7 @@ def groups_by_side(
 ) -> list[int]:
     if _rule_alone_decides(made):
         return rows_on_sides(placement.counts.by_code)
-    return (known or source_overlap(placement, made.outcomes)).groups_by_side
+    return (known or placement.overlap(made.outcomes)).groups_by_side
 
 
 def _rule_alone_decides(made: Assignment) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,8 +17,9 @@ from astrosplit._core.progress import Advance, task
 from astrosplit.auditing.commands import Flag, shortest_inputs
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.attachments import Attachments
 from astrosplit.engine.remember import remember
-from astrosplit.engine.scan import Reader, is_held
+from astrosplit.engine.scan import Reader, Scan, is_held
 from astrosplit.engine.summarise import summarise
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import at_once
@@ -31,14 +33,15 @@ from astrosplit.output.folder import OutputFolder, refusing
 from astrosplit.output.ledger_file import LEDGER_NAME, PAGE_NAME, REPORT_NAME, read_history
 from astrosplit.output.previous import PreviousRelease, holds_split, start_ledger
 from astrosplit.output.recipe_file import RECIPE_NAME, recipe_text
-from astrosplit.output.side_files import SideFiles, SideInput, WriteOptions, write_sides
+from astrosplit.output.side_files import (
+    LAYOUT_NAME,
+    Edits,
+    SideFiles,
+    SideInput,
+    WriteOptions,
+    write_sides,
+)
 from astrosplit.report.model import Report
-
-
-def check_output(out: Path, inputs: Sequence[Path]) -> None:
-    """Refuse an unusable folder before any work is done."""
-    with refusing(out):
-        OutputFolder(out).check_inputs(inputs)
 
 
 def write_split(
@@ -46,31 +49,37 @@ def write_split(
 ) -> Report:
     """`previous` is the split in `out`, if one is there."""
     scan, rows = made.scan, made.rows
-    inputs = [] if options.labels_only else _describe_inputs(made, options)
-    sides = SideFiles([own.path for own in scan.reader.parts], inputs, options, rows.whole_files)
+    attached = Attachments(made, options)
+    inputs = [] if options.labels_only or rows.whole_files else _describe_inputs(made, options)
+    sides = SideFiles(
+        scan.reader.parts[: len(inputs)], inputs, options, attached.table_names, attached.edits
+    )
+    attached.add_tables(sides)
     flags: list[Flag] = [("aligned", ",".join(options.aligned or ()) or None)]
     flags += [("copy", options.copy), ("format", options.format)]
     flags += [("previous", out), ("replace", True)] if made.earlier else []
-    report, uses = summarise(made, Invocation(shortest_inputs(scan.items), str(out), flags))
-    report.not_checked.extend(sides.not_checked)
-    report.findings.extend(sides.findings)
+    report, uses = summarise(made, invocation_of(scan, str(out), flags))
+    report.not_checked.extend([*sides.not_checked, *attached.not_checked])
+    report.findings.extend([*sides.findings, *attached.findings])
     memory = remember(made, uses)
     made.rows.forget()
     if scan.reader.held:  # copying the rows takes room of its own
         scan.reader.held.release()
 
-    with _staged(
-        out, scan.paths, [*sides.names, *memory.names, LEDGER_NAME, RECIPE_NAME], options
-    ) as staged:
+    names = [*sides.names, *attached.names, *[LAYOUT_NAME] * bool(attached.record), *memory.names]
+    with _staged(out, scan.paths, [*names, LEDGER_NAME, RECIPE_NAME], options) as staged:
         if holds_split(out) and not (previous and previous.is_still_in(out)):
             raise OutputError(
                 f"Another run wrote to {out} while this one worked.", "Run this one again."
             )
         start_ledger(staged, out, report, previous, made.recipe_file)
         result = {"rows": rows.count, "digest": made.digest, "columns": rows.notes.columns}
+        if attached.record:
+            (staged / LAYOUT_NAME).write_text(json.dumps(attached.record, indent=1), "utf-8")
         (staged / RECIPE_NAME).write_text(recipe_text(made.recipe, result), "utf-8", "replace")
         with task("Writing", rows.count) as advance:
-            jobs = [partial(_write_sides, made, sides, staged, advance)] * bool(inputs)
+            jobs: list[Any] = [partial(_write_sides, made, sides, staged, advance)] * bool(inputs)
+            jobs += [partial(attached.write, staged, advance)] * bool(attached.names)
             records = partial(_write_records, made, report, staged, out, options)
             at_once(*jobs, partial(at_once, records, partial(memory.write, staged)))
         sides.finish(staged)
@@ -80,8 +89,15 @@ def write_split(
 
 def write_audit(made: Assignment, report: Report, out: Path, options: WriteOptions) -> None:
     with _staged(out, made.scan.paths, [LEAKS_NAME], options) as staged:
-        write_leaks(staged / LEAKS_NAME, made.rows.files, made.rows.file_starts, made.offending)
+        assert made.matches is not None
+        leaks = ((kind, own, *made.matches.of(kind, own)) for kind, own in made.offending.items())
+        write_leaks(staged / LEAKS_NAME, made.rows.files, made.rows.file_starts, leaks)
         _write_records(made, report, staged, out, options)
+
+
+def invocation_of(scan: Scan, out: str = "split", flags: Sequence[Flag] = ()) -> Invocation:
+    companions = shortest_inputs(scan.companions)
+    return Invocation(shortest_inputs(scan.sources), out, [*flags, ("with", companions)])
 
 
 def _batches(made: Assignment) -> list[list[int]]:
@@ -89,15 +105,15 @@ def _batches(made: Assignment) -> list[list[int]]:
     reader = made.scan.reader
     starts = np.searchsorted(made.rows.starts, reader.starts[:-1], side="right")
     together = [
-        starts[i] if own.path and not reader.held else ~i for i, own in enumerate(reader.parts)
+        starts[i] if own.path and not reader.held else ~i
+        for i, own in enumerate(reader.parts)
+        if own.given < made.scan.mains
     ]
     return [list(own) for _, own in groupby(range(len(together)), together.__getitem__)]
 
 
 def _describe_inputs(made: Assignment, options: WriteOptions) -> list[SideInput]:
     reader, sides = made.scan.reader, made.sides
-    if made.rows.whole_files:
-        return [SideInput("fits", "", [side]) for side in sides().tolist()]
 
     def describe(parts: list[int]) -> list[SideInput]:
         return [SideInput.of(reader.table(i), _sides_of(reader, sides, i), options) for i in parts]
@@ -111,11 +127,10 @@ def _describe_inputs(made: Assignment, options: WriteOptions) -> list[SideInput]
 
 def _write_sides(made: Assignment, files: SideFiles, folder: Path, advance: Advance) -> None:
     reader, contents = made.scan.reader, made.scan.contents
-    if made.rows.whole_files:
-        targets = [f"{folder}/{name}" for name in files.names]
-        return reader.table(0).place_files(targets, files.options.copy, advance)
     tell = advance if reader.held else _tell_nobody
-    step = partial(_write_parts, reader, made.sides, folder, files.of_inputs, files.options, tell)
+    step = partial(
+        _write_parts, reader, made.sides, folder, files.of_inputs, files.edits, files.options, tell
+    )
     calls = [(batch, contents[batch[0]]) for batch in _batches(made)]
     for call in (call for call in calls if is_held(call[1])):
         step(*call)
@@ -128,6 +143,7 @@ def _write_parts(
     sides: Callable[[], Array],
     folder: Path,
     names: Sequence[Mapping[int, str]],
+    edits: Edits,
     options: WriteOptions,
     advance: Advance,
     parts: list[int],
@@ -139,7 +155,9 @@ def _write_parts(
             SideInput.of(table, own, options)  # which aligns the table that was opened anew
             for name in names[part].values():
                 (folder / name).unlink(missing_ok=True)  # what a worker left when it died
-        write_sides(table, own, folder, names[part], options, advance)
+        given, _, _, first, _ = reader.parts[part]
+        changed = {name: cells[first:][: len(own)] for name, cells in edits.get(given, {}).items()}
+        write_sides(table, own, folder, names[part], changed, options, advance)
 
 
 def _sides_of(reader: Reader, sides: Callable[[], Array], part: int) -> Array:
@@ -154,7 +172,9 @@ def _write_records(
     made: Assignment, report: Report, staged: Path, out: Path, options: WriteOptions
 ) -> None:
     partitions = zip(made.outcomes, made.groups, made.folds or repeat(None), strict=False)
-    write_assignments(staged / ASSIGNMENTS_NAME, made.rows.files, made.rows.file_starts, partitions)
+    mains = made.scan.mains
+    files, starts = made.rows.files[:mains], made.rows.file_starts[: mains + 1]
+    write_assignments(staged / ASSIGNMENTS_NAME, files, starts, partitions)
     (staged / REPORT_NAME).write_text(report.to_json(), "utf-8")
     if options.html:
         page = report.to_html()

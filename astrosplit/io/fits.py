@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import math
+import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -89,6 +93,28 @@ class FitsTable(ReloadedTable):
             rows = read_rows(self.file, self.hdu, block, self.first_row)
             for cells, counts in cell_bytes(self.file, self.hdu, column, rows):
                 yield Runs(*column.elements(cells, counts))
+
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = {}
+        for n, column in enumerate(self.columns, start=1):
+            if column.stored is None and column.code in "BIJKED" and not column.heap_bits:
+                sides = re.findall(r"\d+", str(self.hdu.header.get(f"TDIM{n}")))
+                shape = tuple(map(int, sides[::-1]))
+                if f"{math.prod(shape)}{column.code}" == column.form:
+                    shapes[column.field.name] = shape
+        return shapes
+
+    def with_numbers(self, columns: Mapping[str, Array], scratch: Path) -> FitsTable:
+        """The same, byte for byte, but for these columns. `scratch` takes a copy of the file."""
+        table = copy.copy(self)
+        table.file = copy.copy(self.file)
+        table.file.plain_path = Path(shutil.copyfile(self.file.plain_path, scratch))
+        rows = np.memmap(
+            scratch, np.uint8, "r+", self.hdu.data_start, (self.rows, self.hdu.row_bytes)
+        )
+        for column in (own for own in self.columns if own.field.name in columns):
+            column.cells(rows)[:] = (columns[column.field.name] - column.zero) // column.scale
+        return table
 
     def companions(self) -> list[Companion]:
         return [

@@ -24,24 +24,35 @@ from astrosplit.kernels.threads import blocks
 
 _HEADER = ".__table_column_meta__"  # after the name of a table that astropy wrote
 _ROWS_OF_ANY_LENGTH = 256  # read at once from a dataset of variable-length arrays
+_MOST_GROUPS = 100  # more are objects, and are not also offered as a table each
 _STORAGE = ("compression", "compression_opts", "shuffle", "fletcher32")
 
 
-def tables(file: StoredFile, wanted: str | None) -> list[Hdf5Table]:
-    with _opened(file) as root:
+def tables(file: StoredFile, wanted: str | None) -> list[Hdf5File]:
+    """One for each length of the datasets in a group, the usual ones first."""
+    from astrosplit.io.hdf5_objects import find_objects
+
+    with opened(file) as root:
+        objects = [own] if wanted is None and (own := find_objects(file, root)) else []
+        if objects and objects[0].rows > _MOST_GROUPS and objects[0].fields[1:]:
+            return [*objects]
         datasets: dict[str, Any] = {}
         root.visititems(lambda name, node: _note(file, datasets, name, node))
         lengths = {name: len(own) for name, own in datasets.items()}
-        members = {n: [n] for n, own in datasets.items() if own.dtype.names and own.ndim == 1}
+        found = [(n, [n]) for n, own in datasets.items() if own.dtype.names and own.ndim == 1]
         groups: dict[str, list[str]] = {}
-        for name in (name for name in datasets if name not in members):
+        for name in (name for name, own in datasets.items() if not own.dtype.names or own.ndim > 1):
             groups.setdefault(name.rpartition("/")[0] or "/", []).append(name)
+        others = []
         for group, names in groups.items():
             usual = Counter(lengths[name] for name in names if datasets[name].ndim == 1)
-            for rows, _ in usual.most_common(1):
-                members[group] = [name for name in names if lengths[name] == rows]
-        chosen = chosen_tables(file, [((name, f"/{name}"), name) for name in members], wanted)
-        return [Hdf5Table(file, root, name, members[name], lengths) for name in chosen]
+            ranked = dict(usual.most_common()) | dict.fromkeys(map(lengths.get, names), 0)
+            each = [(group, [name for name in names if lengths[name] == n]) for n in ranked]
+            found += each[: bool(usual)]
+            others += each[bool(usual) :]
+        named = [((own[0], f"/{own[0]}"), own) for own in found + others]
+        chosen = chosen_tables(file, named, wanted) if named or not objects else []
+        return [*objects, *(Hdf5Table(file, root, *own, lengths) for own in chosen)]
 
 
 def save(table: Any, path: Path) -> None:
@@ -58,96 +69,24 @@ def _note(file: StoredFile, datasets: dict[str, Any], name: str, node: Any) -> N
         datasets[name] = node
 
 
-class Hdf5Table(ReloadedTable):
-    format, suffix = "hdf5", ".h5"
+class Hdf5File(ReloadedTable):
+    """A side has all of the file, but for the rows of other sides."""
 
-    def __init__(
-        self, file: StoredFile, root: Any, path: str, members: list[str], lengths: dict[str, int]
-    ) -> None:
-        super().__init__(file)
-        self.path, self.members, self.lengths = path, members, lengths
-        self.rows, self.of_records = lengths[members[0]], members == [path]
-        self.meta = {name: _plain(value) for name, value in root[path].attrs.items()}
-        if self.of_records:
-            self._types = {name: root[path].dtype[name] for name in root[path].dtype.names}
-            fields = list(map(Field, self._types))
-        else:
-            columns = {name.rpartition("/")[2]: root[name] for name in members}
-            self._types = {n: np.dtype((own.dtype, own.shape[1:])) for n, own in columns.items()}
-            fields = [Field(name, _unit(own.attrs)) for name, own in columns.items()]
-        header = None
-        if f"{path}{_HEADER}" in root:
-            header = parse_header(
-                [line.decode() for line in root[f"{path}{_HEADER}"][:]], file.path
-            )
-            self.meta = header["meta"] | self.meta
-        self.fields = described(fields, header)
-
-    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
-        for name in (name for name in names if not self.is_scalar(name)):
-            raise self.not_scalar(name, f"its type is {self._types[name]}")
-        with _opened(self.file) as root:
-            self._check_length(root)
-            node = root[self.path]
-            rows = slice(self.first_row, self.first_row + self.rows)
-            if self.of_records and names:
-                node, rows = node.fields(list(names))[rows], slice(None)
-            columns = {name: to_column(node[name][rows]) for name in names}
-        advance(self.file.size)
-        return {name: column for name, column in columns.items() if column is not None}
-
-    def windows(self, most_rows: int) -> list[Window]:
-        with _opened(self.file) as root:
-            self._check_length(root)
-        return even_windows(self.rows, most_rows)
-
-    def is_scalar(self, name: str) -> bool:
-        kind = self._types.get(name, np.dtype(float))
-        return kind.kind in "biufS" or h5py.check_string_dtype(kind) is not None
-
-    def cell_blocks(self, name: str) -> Iterator[Any]:
-        with _opened(self.file) as root:
-            dataset = root[self.path] if self.of_records else root[self.path][name]
-            cells = dataset.fields(name) if self.of_records else dataset
-            size = _ROWS_OF_ANY_LENGTH if dataset.dtype.hasobject else _block_rows(dataset)
-            for block in blocks(self.rows, size):
-                yield cells[self.first_row + block.start : self.first_row + block.stop]
-
-    def companions(self) -> list[Companion]:
-        others = {name: rows for name, rows in self.lengths.items() if name not in self.members}
-        return [Companion("dataset", (n, f"/{n}"), rows, n) for n, rows in others.items() if rows]
+    format, suffix, holds_arrays = "hdf5", ".h5", True
+    members: Sequence[str] = ()  # the datasets that are split
 
     def copy_rows(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
-        with _opened(self.file) as root, ExitStack() as stack:
+        with opened(self.file) as root, ExitStack() as stack:
             # Through Python's files, a full disk is an OSError, and not a crash in the library.
             streams = {side: stack.enter_context(path.open("w+b")) for side, path in paths.items()}
             files = {side: stack.enter_context(h5py.File(s, "w")) for side, s in streams.items()}
+            self._objects = self.side_of_objects(sides)
             self._copy_group(root, files, sides, {root["/"]: "/"})
         advance(self.rows)
 
-    def load(self, path: Path) -> Any:
-        if self.of_records:
-            return astropy_reading(path, format="hdf5", path=self.path)
-        from astropy.table import Table
-
-        with h5py.File(path) as root:
-            columns = {field.name: root[self.path][field.name] for field in self.fields}
-            is_text = {n: h5py.check_string_dtype(own.dtype) for n, own in columns.items()}
-            arrays = {
-                n: own.asstr()[:].astype(str) if is_text[n] else own[:]
-                for n, own in columns.items()
-            }
-        units = {field.name: field.unit for field in self.fields if field.unit}
-        return Table(arrays, units=units, meta=dict(self.meta))
-
-    def _check_length(self, root: Any) -> None:
-        """A column may be left at its fill value, but some column must have been written whole."""
-        if not any(_written_share(root[name]) == 1 for name in self.members):
-            share = max(_written_share(root[name]) for name in self.members)
-            raise self.file.damaged(
-                f"{self.path} states {self.lengths[self.members[0]]:,} rows, and "
-                f"{math.floor(100 * share)}% of them were written"
-            )
+    def side_of_objects(self, sides: Array) -> Mapping[str, int]:
+        """The groups that go whole to one side."""
+        return {}
 
     def _copy_group(
         self, group: Any, targets: Mapping[int, Any], sides: Array, copied: dict[Any, str]
@@ -168,6 +107,10 @@ class Hdf5Table(ReloadedTable):
             if node is None or node in copied:
                 for target in targets.values():
                     target[name] = link if node is None else target.file[copied[node]]
+                continue
+            if (side := self._objects.get(node.name)) is not None:
+                if side in targets:
+                    group.copy(name, targets[side], expand_soft=True, expand_external=True)
                 continue
             copied[node] = node.name
             if node in split:
@@ -222,6 +165,91 @@ class Hdf5Table(ReloadedTable):
                 target.attrs.create(name, node.attrs[name], dtype=kind.dtype)
 
 
+class Hdf5Table(Hdf5File):
+    def __init__(
+        self, file: StoredFile, root: Any, path: str, members: list[str], lengths: dict[str, int]
+    ) -> None:
+        super().__init__(file)
+        self.path, self.members, self.lengths = path, members, lengths
+        self.rows, self.of_records = lengths[members[0]], members == [path]
+        self.meta = {name: plain_value(value) for name, value in root[path].attrs.items()}
+        if self.of_records:
+            self._types = {name: root[path].dtype[name] for name in root[path].dtype.names}
+            fields = list(map(Field, self._types))
+        else:
+            columns = {name.rpartition("/")[2]: root[name] for name in members}
+            self._types = {n: np.dtype((own.dtype, own.shape[1:])) for n, own in columns.items()}
+            fields = [Field(name, _unit(own.attrs)) for name, own in columns.items()]
+        header = None
+        if f"{path}{_HEADER}" in root:
+            header = parse_header(
+                [line.decode() for line in root[f"{path}{_HEADER}"][:]], file.path
+            )
+            self.meta = header["meta"] | self.meta
+        self.fields = described(fields, header)
+
+    def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
+        for name in (name for name in names if not self.is_scalar(name)):
+            raise self.not_scalar(name, f"its type is {self._types[name]}")
+        with opened(self.file) as root:
+            self._check_length(root)
+            node = root[self.path]
+            rows = slice(self.first_row, self.first_row + self.rows)
+            if self.of_records and names:
+                node, rows = node.fields(list(names))[rows], slice(None)
+            columns = {name: to_column(node[name][rows]) for name in names}
+        advance(self.file.size)
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def windows(self, most_rows: int) -> list[Window]:
+        with opened(self.file) as root:
+            self._check_length(root)
+        return even_windows(self.rows, most_rows)
+
+    def is_scalar(self, name: str) -> bool:
+        kind = self._types.get(name, np.dtype(float))
+        return kind.kind in "biufS" or h5py.check_string_dtype(kind) is not None
+
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: kind.shape for name, kind in self._types.items() if kind.shape}
+
+    def cell_blocks(self, name: str) -> Iterator[Any]:
+        with opened(self.file) as root:
+            dataset = root[self.path] if self.of_records else root[self.path][name]
+            cells = dataset.fields(name) if self.of_records else dataset
+            size = _ROWS_OF_ANY_LENGTH if dataset.dtype.hasobject else _block_rows(dataset)
+            for block in blocks(self.rows, size):
+                yield cells[self.first_row + block.start : self.first_row + block.stop]
+
+    def companions(self) -> list[Companion]:
+        others = {name: rows for name, rows in self.lengths.items() if name not in self.members}
+        return [Companion("dataset", (n, f"/{n}"), rows, n) for n, rows in others.items() if rows]
+
+    def load(self, path: Path) -> Any:
+        if self.of_records:
+            return astropy_reading(path, format="hdf5", path=self.path)
+        from astropy.table import Table
+
+        with h5py.File(path) as root:
+            columns = {field.name: root[self.path][field.name] for field in self.fields}
+            is_text = {n: h5py.check_string_dtype(own.dtype) for n, own in columns.items()}
+            arrays = {
+                n: own.asstr()[:].astype(str) if is_text[n] else own[:]
+                for n, own in columns.items()
+            }
+        units = {field.name: field.unit for field in self.fields if field.unit}
+        return Table(arrays, units=units, meta=dict(self.meta))
+
+    def _check_length(self, root: Any) -> None:
+        """A column may be left at its fill value, but some column must have been written whole."""
+        if not any(_written_share(root[name]) == 1 for name in self.members):
+            share = max(_written_share(root[name]) for name in self.members)
+            raise self.file.damaged(
+                f"{self.path} states {self.lengths[self.members[0]]:,} rows, and "
+                f"{math.floor(100 * share)}% of them were written"
+            )
+
+
 def _written_share(dataset: Any) -> float:
     """HDF5 stores only what was written, so a tiny file can claim any shape."""
     if dataset.is_virtual or dataset.external:  # its rows lie in other files
@@ -240,16 +268,16 @@ def _block_rows(dataset: Any) -> int:
 
 
 def _unit(attributes: Any) -> str:
-    return str(_plain(attributes.get("unit", attributes.get("units", ""))))
+    return str(plain_value(attributes.get("unit", attributes.get("units", ""))))
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 @contextmanager
-def _opened(file: StoredFile) -> Iterator[Any]:
+def opened(file: StoredFile) -> Iterator[Any]:
     try:
         with h5py.File(file.plain_path, "r", locking=False) as root:
             yield root

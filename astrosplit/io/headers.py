@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from astrosplit._core.errors import FileError, counted
-from astrosplit._core.progress import Advance, task
+from astrosplit._core.errors import FileError
+from astrosplit._core.progress import task
+from astrosplit.io.file_rows import FileTable
 from astrosplit.io.fits_header import CARD, Hdu, Header, keyword_name, read_hdus
 from astrosplit.io.stored import Stamp, streamed
-from astrosplit.io.table import FILENAME, Column, Field, Table, is_instance
+from astrosplit.io.table import Column, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 
@@ -95,7 +92,7 @@ class FitsFile:
             if not stream.peek(9).startswith(b"SIMPLE  ="):
                 raise FileError(
                     f"{path} is not a FITS file, or is truncated or damaged.",
-                    "Download it again, or leave it out. Only FITS files can be split whole.",
+                    "Download it again, or leave it out. Only FITS or pictures go whole.",
                 )
             self.hdus: list[Hdu] = read_hdus(stream, path)
         self.cards = Cards([hdu.header for hdu in self.hdus])
@@ -127,19 +124,10 @@ def read_files(paths: Sequence[Path]) -> list[FitsFile]:
     return files
 
 
-class HeaderTable(Table):
-    whole_files = True
-
+class HeaderTable(FileTable):
     def __init__(self, files: list[FitsFile]) -> None:
-        self.files, self.rows = files, len(files)
-        self.name = str(files[0].path) if len(files) == 1 else counted(len(files), "FITS file")
-        names = Column(Text.of(file.path.name for file in files))
-        self.fields, self._columns = [Field(FILENAME)], {FILENAME: names}
-
-    def add(self, field: Field, column: Column | None = None) -> None:
-        """A column that was worked out from keywords, or that `read` will work out."""
-        self.fields = [*self.fields, field]
-        self._columns |= {} if column is None else {field.name: column}
+        super().__init__([own.path for own in files], [own.stamp for own in files], "FITS file")
+        self.files = files
 
     @cached_property
     def keywords(self) -> set[str]:
@@ -157,31 +145,6 @@ class HeaderTable(Table):
     def keyword_column(self, name: str, rows: Array) -> Column:
         name = keyword_name(name)
         return text_column([self.files[row].get(name) for row in rows])
-
-    def place(self, row: int) -> tuple[str, int]:
-        return str(self.files[row].path), 0
-
-    def read(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
-        return {name: self._columns[name] for name in names}
-
-    def check_unchanged(self) -> None:
-        for file in self.files:
-            file.stamp.check(file.path)
-
-    def take(self, mask: Array) -> list[Path]:
-        self.check_unchanged()
-        return [self.files[row].path for row in np.flatnonzero(mask)]
-
-    def place_files(self, targets: Sequence[str], copy: bool, advance: Advance) -> None:
-        """Link or copy each file to its target."""
-        for file, target in zip(self.files, targets, strict=True):
-            file.stamp.check(file.path)
-            if copy:
-                shutil.copyfile(file.path, target)
-                file.stamp.check(file.path)
-            else:
-                os.symlink(os.path.realpath(file.path), target)
-            advance(1)
 
 
 def text_column(values: Sequence[Any]) -> Column:

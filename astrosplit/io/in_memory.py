@@ -131,6 +131,12 @@ class InMemory(RowTable):
 
         return in_blocks(self._present(name))
 
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        if not isinstance(self, _AstropyTable | _StructuredArray | _ArrayDict):
+            return {}
+        shapes = {own.name: getattr(self.cells(own.name), "shape", ())[1:] for own in self.fields}
+        return {name: shape for name, shape in shapes.items() if shape}
+
     def write(self, sides: Array, paths: Mapping[int, Path], advance: Advance) -> None:
         self.check_unchanged()
         for side, path in paths.items():
@@ -306,6 +312,18 @@ class _ArrayDict(InMemory):
             for field, array in zip(side.fields, arrays, strict=True)
         ]
         return pa.table(arrays, schema=pa.schema(fields))
+
+
+class BareArray(_ArrayDict):
+    """A companion that is one array, with a row along its first axis."""
+
+    name, format, suffix, holds_arrays = "the array", "npy", ".npy", True
+
+    def select(self, mask: Array) -> Any:
+        return self.table["array"][mask]
+
+    def save(self, rows: Any, path: Path) -> None:
+        np.save(path, rows, allow_pickle=False)
 
 
 def _in_native_order(frame: Any) -> Any:

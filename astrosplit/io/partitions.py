@@ -58,10 +58,10 @@ def _is_catalogue(folder: Path) -> bool:
     return kind not in (None, *_REPEATS) and (folder / "dataset").is_dir()
 
 
-def check_complete(folder: Path, files: Sequence[Path]) -> None:
+def check_complete(folder: Path, files: Iterable[Path]) -> None:
     """Hold a folder to what it states of its Parquet files, which are among `files`."""
     if _is_catalogue(folder):
-        _check_catalogue(folder, files)
+        _check_catalogue(folder, list(files))
     elif (footer := _footer(folder / "_metadata")) is not None and footer.num_columns:
         listed = {footer.row_group(i).column(0).file_path for i in range(footer.num_row_groups)}
         if absent := sorted(name for name in listed if name and not (folder / name).exists()):

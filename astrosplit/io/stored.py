@@ -239,7 +239,7 @@ class StoredTable(RowTable):
     def align(self, aligned: Sequence[str] | None) -> list[str]:
         with self.file.unchanged():
             others = self.companions()
-        as_long = [other for other in others if other.rows == self.rows]
+        as_long = [other for other in others if other.rows == self.rows > 0]
         if aligned is None and as_long:
             names = ",".join(other.names[0] for other in as_long)
             raise RequestError(
@@ -259,6 +259,9 @@ class StoredTable(RowTable):
             chosen |= found
         self.aligned = [other.part for other in chosen.values()]
         return [f"{other.noun} {other.names[0]}" for other in others if id(other) not in chosen]
+
+    def align_all(self) -> list[str]:
+        return self.align([own.names[-1] for own in self.companions() if own.rows == self.rows > 0])
 
     def as_astropy(self) -> Any:
         return self.take(np.ones(self.rows, bool))

@@ -110,6 +110,7 @@ class Table(ABC):
     filename: str | None = None
     fields: Sequence[Field]
     whole_files = False  # each row is a file, with keywords of its own
+    holds_arrays = False  # its format is one for arrays, more than for catalogues
     meta: Mapping[Any, Any] = MappingProxyType({})  # keywords, unless a format looks them up itself
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run
@@ -153,6 +154,10 @@ class Table(ABC):
     def cell_blocks(self, name: str) -> Iterator[Any]:
         """A column, some megabytes at a time, as `cell_prints` takes it."""
         yield self.read([name], lambda size: None)[name]
+
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of one cell, in each column of arrays that all have one shape."""
+        return {}
 
     def fields_by(self, spelling: Callable[[str], str]) -> Mapping[str, list[Field]]:
         """The columns under their names, spelt in this way."""
@@ -225,4 +230,8 @@ class RowTable(Table):
 
     def align(self, aligned: Sequence[str] | None) -> list[str]:
         """Choose the file's other parts that are split with the rows. Returns those left whole."""
+        return []
+
+    def align_all(self) -> list[str]:
+        """As `align`, with all parts that are as long as the table."""
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,18 +20,22 @@ from astrosplit.rules.sides import CODES, NO_KEY, SIDES, sides_of
 ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
 _FORMAT = {"astrosplit.format": "1"}
 _GROUP_ROWS = 2**20
+_LEAK_COLUMNS = ["file", "row", "kind", "match_file", "match_row", "separation_arcsec"]
 
 
 def write_assignments(
     path: Path, names: Sequence[str], starts: Array, partitions: Iterable[tuple[Array, Array, Any]]
 ) -> None:
-    """`starts` has the first row of each file. A partition has outcomes, groups, and any folds."""
+    """`starts` has the first row of each file. A partition has outcomes, groups, and any folds.
+
+    Rows beyond those files are left out.
+    """
     files = _text(names)
 
     def batches() -> Iterator[Any]:
         first = 0
         for outcomes, groups, folds in partitions:
-            for block in blocks(len(outcomes), _GROUP_ROWS):
+            for block in blocks(min(len(outcomes), starts[-1] - first), _GROUP_ROWS):
                 lengths = np.diff(starts.clip(first + block.start, first + block.stop))
                 rows = np.arange(first + block.start, first + block.stop)
                 own = outcomes[block].view(np.int8)
@@ -61,17 +65,25 @@ def write_assignments(
 
 
 def write_leaks(
-    path: Path, names: Sequence[str], starts: Array, offending: Mapping[str, Array]
+    path: Path,
+    names: Sequence[str],
+    starts: Array,
+    leaks: Iterable[tuple[str, Array, Array, Array]],
 ) -> None:
-    """One row for each offending test row and kind of leak."""
+    """Each kind of leak has its test rows, their matches or -1, and the arcseconds between them."""
+    files = _text(names)
+
+    def places(rows: Array) -> list[Any]:
+        file = np.searchsorted(starts, rows.clip(0), side="right") - 1
+        return [_named(file, files, rows < 0), to_arrow(rows - starts[file], rows < 0)]
 
     def batches() -> Iterator[Any]:
-        for kind, found in enumerate(offending.values()):
-            for rows in [found[block] for block in blocks(len(found), _GROUP_ROWS)] or [found]:
-                file = np.searchsorted(starts, rows, side="right") - 1
-                kinds = _named(np.full(len(rows), kind), _text(offending))
-                columns = [_named(file, _text(names)), to_arrow(rows - starts[file]), kinds]
-                yield pa.RecordBatch.from_arrays(columns, ["file", "row", "kind"])
+        none = np.zeros(0, np.int64)
+        for kind, rows, matches, arcsec in chain(leaks, [("", none, none, none * 1.0)]):
+            for own in blocks(len(rows), _GROUP_ROWS) or [slice(0)]:
+                columns = [*places(rows[own]), _named(rows[own] * 0, _text([kind]))]
+                columns += [*places(matches[own]), to_arrow(arcsec[own], np.isnan(arcsec[own]))]
+                yield pa.RecordBatch.from_arrays(columns, _LEAK_COLUMNS)
 
     _write(batches(), path)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ import numpy as np
 from astrosplit._core.errors import FileError, RequestError, listing
 from astrosplit._core.progress import Advance
 from astrosplit._core.resources import require_memory
+from astrosplit.auditing.given_sides import SIDE_WORDS
 from astrosplit.io.partitions import Partitioning
 from astrosplit.io.saving import FORMATS, format_named, rows_to_convert, save_table
 from astrosplit.io.stored import full_suffix
@@ -21,6 +24,9 @@ from astrosplit.io.table import RowTable
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.rules.sides import SIDES
+
+LAYOUT_NAME = "layout.json"  # which of a side's files are tables, and which are companions
+Edits = Mapping[int, Mapping[str, Array]]  # for some inputs, the columns that change on a side
 
 
 @dataclass(frozen=True)
@@ -63,47 +69,47 @@ class SideFiles:
     """The names of the sides' files, and what the report must add about them."""
 
     def __init__(
-        self, items: Sequence[Any], inputs: Sequence[SideInput], options: WriteOptions, whole: bool
+        self,
+        parts: Sequence[Any],
+        inputs: Sequence[SideInput],
+        options: WriteOptions,
+        names: Sequence[str] | None,
+        edits: Edits,
     ) -> None:
-        """`whole` says that each input is one row, and goes to its side as it is."""
-        if whole and inputs and options.format not in (None, "fits"):
-            raise RequestError("Whole files cannot be converted.", "Leave out --format.")
-        self.options, self._inputs = options, inputs
-        self._layout = None if whole or not inputs else Partitioning.of(items)
-        names = self._layout.names if self._layout else distinct_names(items)
-        if inputs and not whole:
-            suffixes = [
-                FORMATS[f][0] if (f := self._conversion(own)) else own.suffix for own in inputs
-            ]
-            names = (
-                suffixes
-                if len(inputs) == 1 and not self._layout
-                else _with_suffixes(names, suffixes)
-            )
-        lone = "" if len(inputs) == 1 and not (whole or self._layout) else "/"
+        """`names` are those of the given tables, if each side is to be a folder in any case."""
+        self.options, self.edits, items = options, edits, [own.path for own in parts]
+        self._layout = Partitioning.of(items) if inputs else None
+        lone = "" if len(inputs) == 1 and names is None and not self._layout else "/"
+        if self._layout or names is None or len(names) != len(items):
+            names = self._layout.names if self._layout else distinct_names(items)
+        formats = [
+            _conversion(own.format, options, edits.get(part.given, {}))
+            for part, own in zip(parts, inputs, strict=True)
+        ]
+        suffixes = [
+            FORMATS[f][0] if f else own.suffix for f, own in zip(formats, inputs, strict=True)
+        ]
+        self.table_names = names = with_suffixes(names, suffixes) if lone else suffixes
         self.of_inputs = [
             {side: f"{SIDES[side]}{lone}{name}" for side in own.sides}
             for own, name in zip(inputs, names, strict=False)
         ]
         self.names = [name for own in self.of_inputs for name in own.values()]
         self._catalogues: dict[str, list[str]] = {}
-        if self._layout and self._layout.records and not any(map(self._conversion, inputs)):
+        if self._layout and self._layout.records and not any(formats):
             for side, _, name in (name.partition("/") for name in self.names):
                 self._catalogues.setdefault(side, []).append(name)
             self.names += [f"{side}/{n}" for side in self._catalogues for n in self._layout.records]
 
+        pairs = list(zip(inputs, formats, strict=True))
         copied, dropped = (
-            dict.fromkeys(
-                o for own in inputs if bool(self._conversion(own)) == c for o in own.others
-            )
+            dict.fromkeys(o for own, f in pairs if bool(f) == c for o in own.others)
             for c in (False, True)
         )
         self.not_checked = [f"What is in {listing(copied)}, copied whole to every side."] * bool(
             copied
         )
         self.findings = [f"The converted sides leave out {listing(dropped)}."] * bool(dropped)
-        if whole and inputs and not options.copy:
-            self.findings.append("The sides hold symbolic links to the inputs; --copy copies.")
 
     def finish(self, folder: Path) -> None:
         """Once the rows are written, make each side of a HATS catalogue one too."""
@@ -111,8 +117,14 @@ class SideFiles:
             assert self._layout is not None
             self._layout.write_records(folder / side, names)
 
-    def _conversion(self, given: SideInput) -> str | None:
-        return None if self.options.format == given.format else self.options.format
+
+def _conversion(format: str, options: WriteOptions, changed: Mapping[str, Array]) -> str | None:
+    """The format in which astropy must write the rows, if they cannot be copied."""
+    if options.format not in (None, format):
+        return options.format
+    if changed and (format != "fits" or any(own.dtype.kind == "U" for own in changed.values())):
+        return format if format in FORMATS else "parquet"
+    return None
 
 
 def write_sides(
@@ -120,12 +132,16 @@ def write_sides(
     sides: Array,
     folder: Path,
     names: Mapping[int, str],
+    changed: Mapping[str, Array],
     options: WriteOptions,
     advance: Advance,
 ) -> None:
     paths = {side: folder / name for side, name in names.items()}
-    if options.format is None or options.format == table.format:
-        return table.write(sides, paths, advance)
+    if (format := _conversion(table.format, options, changed)) is None:
+        if not changed:
+            return table.write(sides, paths, advance)
+        with tempfile.NamedTemporaryFile(dir=folder) as scratch:
+            return table.with_numbers(changed, Path(scratch.name)).write(sides, paths, advance)  # type: ignore[attr-defined]
     require_memory(4 * table.size, f"Converting {table.name}", "Leave out --format.")
     rows = rows_to_convert(table)
     if len(rows) != len(sides):
@@ -133,8 +149,10 @@ def write_sides(
             f"astropy reads {len(rows):,} rows in {table.name}, which has {len(sides):,}.",
             "Leave out --format: the rows are then copied as they are.",
         )
+    for name, cells in changed.items():
+        rows[name] = cells
     for side, path in paths.items():
-        save_table(rows[sides == side], path, options.format)
+        save_table(rows[sides == side], path, format)
     return advance(len(sides))
 
 
@@ -155,7 +173,24 @@ def distinct_names(items: Sequence[object]) -> list[str]:
     ]
 
 
-def _with_suffixes(names: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+def below_folders(files: Sequence[Path], folders: Sequence[Any]) -> list[str]:
+    """Each file's path below the folder that was given, so that class folders survive.
+
+    Several folders keep their own names if they are the classes, or if files would collide.
+    """
+    full = cache(os.path.abspath)
+    paths = [os.path.join(full(above), name) for above, name in map(os.path.split, files)]
+    roots = [os.path.join(full(os.path.expanduser(own)), "") for own in folders]
+    names = [next((path[len(r) :] for r in roots if path.startswith(r)), "") for path in paths]
+    are_sides = all(os.path.basename(own[:-1]).lower() in SIDE_WORDS for own in roots)
+    keeps_classes = len(roots) == 1 or are_sides or all("/" in name for name in names)
+    if all(names) and keeps_classes and len({*map(str.lower, names)}) == len(names):
+        return names
+    root = os.path.join(os.path.commonpath([*roots, *{*map(os.path.dirname, paths)}]), "")
+    return [path[len(root) :] for path in paths]
+
+
+def with_suffixes(names: Sequence[str], suffixes: Sequence[str]) -> list[str]:
     """Each name with its new suffix: in place of the old, or after it if two would be the same."""
     pairs = list(zip(names, suffixes, strict=True))
     short = [name.removesuffix(full_suffix(Path(name))) + suffix for name, suffix in pairs]

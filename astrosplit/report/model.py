@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from astrosplit.auditing.comparison import Comparison
@@ -73,11 +73,14 @@ class Report:
     offending: dict[str, Array]  # all leaking rows, counted through all inputs; not in the JSON
     sample: Sample  # nor is this
     format: int = REPORT_FORMAT
+    pairs: list[dict[str, Any]] = field(default_factory=list)  # nor these: leaks with pictures
 
     def to_dict(self) -> dict[str, Any]:
         stored = asdict(replace(self, offending={}))
         return {
-            name: value for name, value in stored.items() if name not in ("offending", "sample")
+            name: value
+            for name, value in stored.items()
+            if name not in ("offending", "sample", "pairs")
         }
 
     def to_json(self) -> str:

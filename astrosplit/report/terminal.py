@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from astrosplit._core.errors import counted, listing, printable
-from astrosplit.auditing.leaks import ALWAYS_TOLD
 from astrosplit.auditing.sharing import UNIVERSAL
+from astrosplit.report.leak_lines import leak_lines
 from astrosplit.report.wording import coverage_sentences, price
 
 if TYPE_CHECKING:
@@ -69,9 +69,7 @@ def _summary(report: Report) -> Iterator[RenderableType]:
     for item in report.not_checked[:_MOST_LINES]:
         yield literal(f"  - {item}", "dim")
     yield literal(report.verdict, "bold red" if report.leaked else "bold")
-    for kind in [kind for kind, rows in report.leaks.kinds.items() if rows and kind in ALWAYS_TOLD]:
-        for example in [e for e in report.leaks.examples if e["kind"] == kind][:5]:
-            yield literal(f"  {kind}: row {example['row']} of {example['file']}")
+    yield from map(literal, leak_lines(report))
 
 
 def _dependencies(report: Report) -> Iterator[RenderableType]:

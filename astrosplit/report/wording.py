@@ -50,7 +50,7 @@ def advice(report: Report) -> Iterator[tuple[str, str | None]]:
         yield (
             f"Do not quote a score on this test. Split again by source ({rules}), "
             "or take the rows that leaks.parquet lists out of the test.",
-            None,
+            leaks.command,
         )
     elif leaks.test_rows is None:
         yield f"Check whether the test's sources were trained on: add {rules}.", None
@@ -91,7 +91,7 @@ def methods(report: Mapping[str, Any]) -> str:
             words.append(f"The {noun} set has {counted(rows, 'row')}{of}.")
     if report["excluded"]:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in report["excluded"].items())
-        words.append(f"We excluded {counted(sides['excluded']['rows'], 'row')} ({reasons}).")
+        words.append(f"We excluded {counted(sum(report['excluded'].values()), 'row')} ({reasons}).")
     words.append(report["verdict"])
     common = [d for d in report["dependencies"] if d["status"] in (DERIVED, SHARED, UNIVERSAL)]
     if kinds := dict.fromkeys(map(kind_of, common)):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from astrosplit._core.arguments import as_tuple, as_values
 from astrosplit._core.errors import Remedy, RequestError
@@ -17,7 +20,14 @@ from astrosplit.columns.classes import MOST_CLASSES
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
-from astrosplit.io.table import Field, Table
+from astrosplit.columns.table_choice import Extend, Needs, choose_tables
+from astrosplit.io.extended import with_columns
+from astrosplit.io.file_rows import FileTable, columns_from_names
+from astrosplit.io.formats import is_table_name
+from astrosplit.io.inputs import Kind
+from astrosplit.io.pictures import is_picture_name
+from astrosplit.io.stored import StoredTable
+from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.rules.categories import Categories
 from astrosplit.rules.cut import Cut
@@ -38,7 +48,7 @@ _NOTHING_ASKED = ReportOptions()
 # These say how to read today's files, or add to the output, so they never contradict a recipe.
 _ADJUSTABLE = {"ra", "dec", "angle_unit", "trust_id", "time_format", "time_scale", "hdu", "folds"}
 # Nor do these, since under a memory further links change no side.
-_ADJUSTABLE |= {"frame", "aliases", "epoch", "motion", "partial_id"}
+_ADJUSTABLE |= {"frame", "aliases", "epoch", "motion", "partial_id", "from_name", "files", "pixels"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,9 @@ class Recipe:
     hdu: Any = None
     per_file: bool | None = None
     report: ReportOptions = _NOTHING_ASKED
+    from_name: str | None = None
+    files: str | None = None
+    pixels: bool | None = None
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -74,6 +87,8 @@ class Recipe:
             object.__setattr__(self, name, tuple(map(str, as_tuple(getattr(self, name)))))
         self._normalise("salt", str)
         self._normalise("hdu", str)
+        self._normalise("from_name", str)
+        self._normalise("files", str)
         self._normalise("missing", _as_texts)
         self._normalise("bins", _as_bins)
         self._normalise("buffer", amount_text)
@@ -155,6 +170,33 @@ class Recipe:
             f for name in (self.stratify, also) if name for f in require_composite(table, name)
         ]
 
+    @property
+    def file_kinds(self) -> list[Kind]:
+        """What a folder gives: its tables, else its pictures, unless a pattern asks for others."""
+        kinds: list[Kind] = [is_table_name, is_picture_name]
+        if not self.from_name or is_table_name(self.from_name):
+            return kinds
+        suffix = os.path.splitext(self.from_name)[1]
+        other = suffix[1:].isalnum() and not is_picture_name(suffix)
+        return [(lambda name: name.endswith(suffix)) if other else is_picture_name, *kinds]
+
+    def name_columns(self, table: Table) -> Table:
+        """With `names` if it has no header, and the columns that `from_name` takes from paths."""
+        if isinstance(table, StoredTable) and (names := self.report.header_options.names):
+            table = table.with_names(names)
+        if not (self.from_name and isinstance(table, FileTable | StoredTable)):
+            return table
+        whole = isinstance(table, FileTable)
+        paths = table.paths if isinstance(table, FileTable) else [table.file.path]
+        columns = columns_from_names(self.from_name, paths)
+        return with_columns(
+            table, {Field(name): partial(_repeated, own, whole) for name, own in columns.items()}
+        )
+
+    def tables_of(self, items: list[Any], needs: Needs, extend: Extend) -> list[Table]:
+        headers = self.report_options.header_options
+        return choose_tables(items, needs, self.hdu, self.per_file, headers, extend)
+
     def read(
         self,
         items: list[Any],
@@ -162,6 +204,7 @@ class Recipe:
         *,
         eager: bool = False,
         most_rows: int | None = MAX_ROWS,
+        extend: Extend | None = None,
     ) -> Dataset:
         """The columns that the rules need, and `also`. `eager` adds those of the report."""
 
@@ -179,6 +222,7 @@ class Recipe:
             extras,
             most_rows,
             self.report_options.header_options,
+            extend or self.name_columns,
         )
         return self.reading(data)
 
@@ -253,6 +297,7 @@ class Recipe:
         own = settings(replace(self, rules=(), report=_NOTHING_ASKED, per_file=None))
         if "bins" in own and not isinstance(self.bins, int):
             own["bins"] = ",".join(map(repr, self.bins)) + ","
+        own["no_pixels"] = not own.pop("pixels", True)
         if self.per_file is not None:
             own["per_file" if self.per_file else "per_row"] = True
         of_rules = (rule.flags(self.rules[:i]) for i, rule in enumerate(self.rules))
@@ -314,6 +359,10 @@ def check_fold_count(count: Any) -> int:
             f"{count!r} is not a number of folds from 2 to {MOST_FOLDS:,}.", "Try 5."
         )
     return int(count)
+
+
+def _repeated(column: Column, whole: bool, table: Table) -> Column:
+    return column if whole else column[np.zeros(table.rows, np.intp)]
 
 
 def _adjustable(given: Rule | Recipe) -> dict[str, Any]:

@@ -31,9 +31,11 @@ CODES = (
     "unassigned",
     "conflict",
     "twin",
+    "unmatched",
 )
 TRAIN, VALIDATION, TEST, DEVELOPMENT = range(4)
-NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER, PURGED, UNASSIGNED, CONFLICT, TWIN = range(4, len(CODES))
+NO_KEY, GAP, SPANS_CUT, CROSSED, BUFFER, PURGED, UNASSIGNED = range(4, 11)
+CONFLICT, TWIN, UNMATCHED = range(11, len(CODES))
 NEW = 255  # of a group: no earlier release gave it a side
 
 SIDES = ("train", "validation", "test", "excluded")

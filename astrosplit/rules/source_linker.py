@@ -25,8 +25,9 @@ from astrosplit.kernels.sky_cells import NO_CELL, cell_hashes, sky_cells
 from astrosplit.kernels.sky_discs import disc_groups
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import join_along_tracks
+from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text, join, smallest_per_group
-from astrosplit.parallel.tables import Columns, Tables, stacked_columns, taken
+from astrosplit.parallel.tables import Columns, Tables, only, stacked_columns, taken
 from astrosplit.rules.rule import Grouping, Linker
 from astrosplit.rules.together import Sharing, shared_names
 
@@ -47,6 +48,7 @@ class SourceLinker(Linker):
     unknown_ids: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # in each column
     unknown_positions: tuple[float, ...] = ()  # each stands for an RA and a Dec of that value
     guesses_epochs: bool = False
+    copies: Tables = field(default_factory=dict)  # more such links: see `Partitions.copies`
 
     def ids(self, data: Dataset, salted: bool = True) -> list[Keys]:
         salt = self.salt if salted else None
@@ -112,7 +114,7 @@ class SourceLinker(Linker):
         rule = self.rule
         data.load(rule.needs)
         ids, clusters = self.ids(data), self.sharing.clusters(data)
-        if len(ids) == 1 and not (rule.on_sky or self.aliases or clusters):
+        if len(ids) == 1 and not (rule.on_sky or self.aliases or clusters or self.copies):
             keys = ids[0]
             return Grouping(
                 (keys.numbered[0], _by_digits(keys)) if rule.by_digits else keys,
@@ -122,12 +124,18 @@ class SourceLinker(Linker):
             )
         state = rule, str(self.span), self.guesses_epochs
         (labels, count), positions = data.once(state, lambda: self._linked(data, ids))
-        if clusters:
+        copies = {space: _in_partition(own, data, labels) for space, own in self.copies.items()}
+        if clusters or copies:
             links = [(labels, own[:2]) for own in clusters.values()]
+            for own in (own for own in copies.values() if "weak" not in own):
+                codes, distinct = factorize(own["hash"])
+                links.append((labels[own["row"]], (codes, len(distinct))))
             labels, count = relabeled(labels, merge_groups(count, links))
 
         def names() -> Tables:
             shared = shared_names(self.sharing.usages(data), clusters, labels)
+            for space, own in copies.items():
+                shared[space] = only(own, "hash", "weak") | {"group": labels[own["row"]]}
             return self._names(data, labels) | shared
 
         places = partial(self._places, data, labels)
@@ -140,7 +148,9 @@ class SourceLinker(Linker):
             )
         hashes = cell_hashes(cells, rule.cell_order, salt_prefix(self.salt))
         for _, keys, groups, rows in _smallest_ids(labels, cells == NO_CELL, ids):
-            hashes[groups] = keys.hashes[rows]
+            hashes[groups] = (
+                _by_digits(keys)[keys.numbered[0][rows]] if rule.by_digits else keys.hashes[rows]
+            )
         return Grouping(
             (labels, hashes),
             names,
@@ -157,6 +167,7 @@ class SourceLinker(Linker):
             + ["aliases"] * bool(rule.aliases)
             + ["overlapping images"] * rule.overlap
         )
+        links += ["equal pictures or files (--no-pixels ignores pictures)"] * bool(self.copies)
         links += ["--together"] * bool(self.sharing.used)
         file, own = data.place(row)
         return f"{' and '.join(links)}, as in row {own} of {file}"
@@ -187,7 +198,8 @@ class SourceLinker(Linker):
         self, labeling: Labeling, ids: Sequence[Keys], unkeyed: Array | None = None
     ) -> Columns:
         """The text of each group's key, after a letter for its column."""
-        if len(ids) < 2 and not (self.aliases or self.checks_spellings or self.sharing.used):
+        further = self.aliases or self.checks_spellings or self.sharing.used or self.copies
+        if len(ids) < 2 and not further:
             return {}  # groups that merge have one id, or a cell
         labels, count = labeling
         text = Text.of([""])[np.zeros(count, np.intp)]
@@ -228,6 +240,13 @@ def places_of(positions: Positions, labels: Array, **more: Array) -> Columns:
     places = {"group": labels, "ra": positions.ra, "dec": positions.dec, **more}
     usable = ~np.isnan(positions.dec) & (labels >= 0)
     return places if usable.all() else taken(places, usable)
+
+
+def _in_partition(names: Columns, data: Dataset, labels: Array) -> Columns:
+    """Those whose `row` is here and has a source."""
+    rows = names["row"] - data.first_row
+    own = taken(names | {"row": rows}, (rows >= 0) & (rows < data.rows))
+    return taken(own, labels[own["row"]] >= 0)
 
 
 def _smallest_ids(

@@ -15,6 +15,7 @@ from astrosplit.columns.extents import Extents
 from astrosplit.columns.frames import frame_named
 from astrosplit.columns.motions import epoch_fields, epoch_text, motion_fields
 from astrosplit.columns.names import find_composite, require_composite
+from astrosplit.columns.observations import Observations
 from astrosplit.columns.partitions import Partitions
 from astrosplit.columns.position_names import no_position
 from astrosplit.columns.positions import PositionColumns
@@ -194,9 +195,9 @@ class Sources(Rule):
         ids = self.key_fields(table)
         placed = self.radius or self.extent
         positions = self.position_columns.fields(table) if placed or not self.trust_id else []
-        if self.overlap and not table.whole_files:
+        if self.overlap and not isinstance(table, Observations):
             raise MissingColumnError(
-                f"Only images have footprints, and {table.name} was read as a table of rows.",
+                f"Only images with a FITS header have footprints, and {table.name} is none.",
                 ("For a catalogue, link by position", "--radius 1arcsec"),
             )
         if not (ids or self.overlap or (placed and positions)):
@@ -253,11 +254,12 @@ class Sources(Rule):
             )
         key = "survey", self, recipe.salt, recipe.buffer, guess, id(remembered)
         found = rows.once(key, lambda own: surveyed(own, linker, remembered))
+        copies = {} if self.report_only or recipe.test is None else rows.copies(remembered)
         alone = len(self.ids) == 1 and not (
-            self.on_sky or self.aliases or together or self.by_digits
+            self.on_sky or self.aliases or together or self.by_digits or copies
         )
         one_name = alone and not (found.checks_twins or found.checks_spellings or remembered)
-        return replace(found, sharing=linker.sharing, has_one_name=one_name)
+        return replace(found, sharing=linker.sharing, copies=copies, has_one_name=one_name)
 
     def check(self, rows: Partitions, recipe: Recipe, outcome: RuleOutcome) -> None:
         if not self.by_digits:

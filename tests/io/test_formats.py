@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from astrosplit.io.formats import REGISTRY
@@ -26,11 +27,11 @@ def python(script, *words):
 def test_a_format_is_one_file_and_one_line(tmp_path, csv):
     section = MANUAL.partition("## Adding a format")[2].partition("\n## ")[0]
     module, line = re.findall(r"```py\n(.*?)\n```", section, re.DOTALL)
-    csv(module, "added/npy.py")
-    records = np.rec.fromarrays([np.arange(60) // 2, np.arange(60.0)], names="id,mag")
-    np.save(stream := io.BytesIO(), records)
-    csv(gzip.compress(stream.getvalue()), "survey/stars.npy.gz")
-    csv({"id": records.id, "mag": records.mag}, "stars.csv")
+    csv(module, "added/feather.py")
+    records = pd.DataFrame({"id": np.arange(60) // 2, "mag": np.arange(60.0)})
+    records.to_feather(stream := io.BytesIO())
+    csv(gzip.compress(stream.getvalue()), "survey/stars.feather.gz")
+    csv(records.to_csv(index=False), "stars.csv")
     script = f"""
 import os, sys
 import astrosplit as asp, astrosplit.io
@@ -39,14 +40,14 @@ os.chdir(sys.argv[1])
 astrosplit.io.__path__.append(os.path.abspath("added"))
 REGISTRY.insert(0, {line})
 asp.split("survey", asp.Sources("id")).write("copied", html=False)
-asp.split("stars.csv", asp.Sources("id")).write("converted", html=False, format="npy")
-print(asp.load("copied").train.tolist())
+asp.split("stars.csv", asp.Sources("id")).write("converted", html=False, format="feather")
+print(asp.load("copied").train["mag"].to_pylist())
 """
     sides = np.array([side(str(star)) for star in records.id])
-    assert python(script, tmp_path).strip() == str(records[sides == "train"].tolist())
-    with gzip.open(tmp_path / "copied/test.npy.gz") as copied:
-        for rows in (np.load(copied), np.load(tmp_path / "converted/test.npy")):
-            assert rows.tolist() == records[sides == "test"].tolist()
+    assert python(script, tmp_path).strip() == str(records.mag[sides == "train"].tolist())
+    with gzip.open(tmp_path / "copied/test.feather.gz") as copied:
+        for rows in map(pd.read_feather, (copied, tmp_path / "converted/test.feather")):
+            assert rows.values.tolist() == records[sides == "test"].values.tolist()
 
 
 @pytest.mark.parametrize("kind", ["fits", "parquet"])
