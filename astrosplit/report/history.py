@@ -66,10 +66,9 @@ class History:
         """Its sentences of the paragraph for a paper."""
         times = counted(self.looks, "time")
         words = [f"By our record, the test set was read or scored {times}.", *self.doubts]
-        if self.selected:
-            words.append(f"The model that we selected last is {self.selected}.")
         if self.final:
-            words.append(f"The final score is that {describe_score(self.final)}.")
+            regime = self.final["regime"] if (self.declared or {}).get("domain") else None
+            words.append(f"The model {describe_score(self.final | {'regime': regime}, 3)}.")
             words += [own for own in self.final["caveats"] if own not in self.doubts]
         elif self.looks:
             words.append("No score on it is a final result.")
@@ -276,7 +275,7 @@ def named(entry: Entry) -> str:
     return str(entry["model"]) + (f" version {entry['version']}" if entry.get("version") else "")
 
 
-def describe_score(score: Entry) -> str:
+def describe_score(score: Entry, digits: int = 6) -> str:
     details, units = [f"n = {score['n']:,}"], score["units"] or []
     if score["interval"]:
         enough = [own for own in units if own["effective"] >= FEWEST_UNITS]
@@ -288,7 +287,7 @@ def describe_score(score: Entry) -> str:
         )
     elif score["units"] is not None and not score["interval"]:
         details.append("no interval")
-    words = f"{named(score)} has {score['loss_name']} {score['loss']:.6g} on {score['on']}"
+    words = f"{named(score)} has {score['loss_name']} {score['loss']:.{digits}g} on {score['on']}"
     words += f" ({'; '.join(details)})"
     if (met := score["meets_tolerance"]) is not None:
         words += f", which {'meets' if met else 'fails'} the declared {score['tolerance']:g}"

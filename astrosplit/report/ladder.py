@@ -17,7 +17,7 @@ def conclusion(result: Result) -> str:
     words = []
     for step in result["steps"][1:]:
         if step["matters"]:
-            drop = _with_interval(step["drop"], step["drop_interval"])
+            drop = _shown(step, "drop", "drop_interval")
             words.append(f"Holding out {_short(step)} worsens {result['metric']} by {drop}.")
         elif step["matters"] is None:
             few = step["too_few"] or "rows that both steps predict"
@@ -92,17 +92,18 @@ def _table(result: Result) -> list[list[str]]:
     return [["held out", f"{result['metric']} (95%)", "drop (95%)", "verdict"]] + [
         [
             "+ " * bool(i) + step["name"],
-            _with_interval(step["score"], step["interval"]),
-            _with_interval(step["drop"], step["drop_interval"]),
+            _shown(step, "score", "interval"),
+            _shown(step, "drop", "drop_interval"),
             _VERDICTS[step["matters"]] * bool(i),
         ]
         for i, step in enumerate(result["steps"])
     ]
 
 
-def _with_interval(value: float | None, interval: list[float] | None) -> str:
+def _shown(step: Result, name: str, of_interval: str) -> str:
+    value, interval = step[name], step[of_interval]
     if value is None:
         return ""
-    style = ".3f" if 0.01 <= max(map(abs, [value, *(interval or ())])) < 100 else ".3g"
+    style = ".3f" if 0.01 <= abs(step["score"]) < 100 else ".3g"
     ends = f" ({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
     return f"{value:{style}}{ends}"

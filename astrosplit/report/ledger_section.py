@@ -12,13 +12,14 @@ _PART = re.compile(r"<!--(\w+)-->.*?<!--/\1-->", re.DOTALL)
 
 def with_history(page: str, history: History) -> str:
     """Users' text is escaped, so only the templates can write the marks round a part."""
-    from astrosplit.report.ladder import as_html
+    from astrosplit.report.ladder import as_html, conclusion
     from astrosplit.report.page import fill
 
     filled = fill(
         "ledger.html",
         history=history,
         events=history.events[-LATEST_EVENTS:],
+        conclusion=history.optimism and conclusion(history.optimism),
         optimism=history.optimism and as_html(history.optimism),
     )
     parts = {match[1]: match[0] for match in _PART.finditer(filled)}

@@ -38,7 +38,8 @@ def sky_map(sample: Sample) -> tuple[str, str] | None:
     ra, dec, sides = sample.positions.ra[known], sample.positions.dec[known], sample.sides[known]
     view = _field(ra, dec) or _whole_sky(180 * (np.cos(np.radians(ra)).mean() < -0.1))
     pixels = view.place(ra, dec).round()
-    size = float(np.clip(170 / len(np.unique(pixels)) ** 0.5, 1.6, 9))
+    room = (np.ptp(pixels.real) + 20) * (np.ptp(pixels.imag) + 20) / len(np.unique(pixels))
+    size = float(np.clip(0.4 * room**0.5, 1.6, 9))
     lines, labels = zip(*_grid(view), strict=True)
     parts = [svg.stroke("".join(lines)), svg.stroke(view.outline, svg.INK)]
     for side in (EXCLUDED, TRAIN, VALIDATION, TEST):
@@ -107,6 +108,7 @@ def _grid(view: _View) -> Iterator[tuple[str, str]]:
     """Each line of Dec and of RA that can be seen, and its label if there is room for one."""
     along, taken = np.linspace(0, 1, 121), list[complex]()
     (west, east), (south, north) = view.ra_range, view.dec_range
+    has_pole = max(north, -south) == 90
     parallels = [own for own in svg.ticks(south, north, _STEPS_DEG) if abs(own) < 90]
     lines = [(west + (east - west) * along, own + 0 * along, True) for own in parallels]
     meridians = svg.ticks(west, east, _STEPS_DEG)
@@ -117,10 +119,11 @@ def _grid(view: _View) -> Iterator[tuple[str, str]]:
         half = 6 * len(words) + 4  # of its width, in the largest letters
         inside = np.abs(pixels.real - svg.WIDTH / 2) < svg.WIDTH / 2 - half
         inside &= np.abs(pixels.imag - view.height / 2) < view.height / 2 - 11
-        if is_parallel:  # at the left end
+        if is_parallel:  # at the left end, and clear of the labels of RA
             order = pixels.real
+            inside &= has_pole | (pixels.real < 2 * _MARGIN)
         else:  # at the foot, or else as far from a pole as can be
-            order = np.abs(dec) if max(north, -south) == 90 else -pixels.imag
+            order = np.abs(dec) if has_pole else -pixels.imag
         if inside.any():
             at = pixels[inside][order[inside].argmin()]
             if all(abs((at - own).real) > 2 * half or abs((at - own).imag) > 22 for own in taken):

@@ -60,12 +60,10 @@ def advice(report: Report) -> Iterator[tuple[str, str | None]]:
         flags = " ".join(f"--shared {shell_word(name)}" for name in shared[:2])
         given = "TABLE --id COLUMN" if report.audit else "DIR"
         yield (
-            f"The sides share {listing(shared, 3)}. That is common. Say so in the paper, "
-            "or measure whether it raises the score.",
+            f"The sides share {listing(shared, 3)}. That is common: say so in the paper. "
+            "This command measures whether it raises the score:",
             f"astrosplit optimism {given} --features A,B --target Y {flags}",
         )
-    if not (report.leaked or report.audit):
-        yield "Fit on train, choose a model without the test, and then score the test once.", None
 
 
 def kind_of(dependency: Mapping[str, Any]) -> str:

@@ -165,3 +165,12 @@ def test_a_stored_ledger_means_what_it_meant(tmp_path):
     assert (shown["final"]["model"], shown["final"]["loss"]) == ("B", 1.5)
     asp.load(folder).ledger.fit("C")
     assert asp.load(folder).ledger.show().test == "spent"
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_it_takes_a_score_and_gives_a_paragraph(name, tmp_path):
+    stored = asp.load(restore(name, tmp_path))
+    rows = (stored_outcomes(name) == "train").sum()
+    score = stored.ledger.evaluate("Z", "train", {"target": [1] * rows, "prediction": [3] * rows})
+    assert (score["loss"] in (2, 4), len(stored.groups("train"))) == (True, rows)
+    assert f"The training set has {rows} rows" in stored.ledger.methods()

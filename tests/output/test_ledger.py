@@ -230,7 +230,7 @@ def test_the_paragraph_for_a_paper(folder):
         f"The test set has {tested} rows of {tested} sources",
         "what is shared: flat",
         "read or scored 1 time",
-        f"forest has mae {errors.mean():.6g} on test",
+        f"forest has mae {errors.mean():.3g} on test",
         f"95% interval {low:.3g} to {high:.3g} over {tested} sources",
     ):
         assert words in paragraph
