@@ -263,7 +263,9 @@ def _plan(
     of_rules = [held[name].units for name in rules]
     steps, units = [Step("random rows")], [of_rules or [anyhow.units]]
     trials, base, kept = [trials_of(rows, recipe, [anyhow], k)], steps[0].name, list[HeldOut]()
-    for name, own in held.items():
+    for key, own in held.items():
+        # The value at which a cut or holdout puts the test plays no part here.
+        name = f"{own.units.noun}s" if key in rules and not rules[key].hashed else key
         crossed = [h._replace(folds=np.where(usable, h.folds, -1)) for h in (*kept, own)]
         trials.append(trials_of(rows, recipe, crossed, k))
         units.append([*(other for other in of_rules if other is not own.units), own.units])
@@ -271,7 +273,7 @@ def _plan(
         steps.append(
             Step(name, base, too_few=None if trials[-1] else counted(count, own.units.noun))
         )
-        if name in rules and trials[-1]:
+        if key in rules and trials[-1]:
             base, kept = name, [*kept, own]
     return steps, units, trials
 

@@ -99,7 +99,7 @@ def test_a_cut_trains_on_the_past_and_keeps_its_gap_and_its_test_out():
     assert max(own.mjd.max() for pair in seen for own in pair) < 60_080
     assert len(seen) > 6
     assert all(test.mjd.min() - train.mjd.max() >= 3 for train, test in seen[5:])
-    assert found.steps[1].matters is not None
+    assert (found.steps[1].name, found.steps[1].too_few) == ("mjd ranges", None)
 
 
 def test_a_stored_split_gives_its_rules_and_development_rows_and_gets_the_result(tmp_path):
