@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from astrosplit._core.errors import AstrosplitError, DataError, FileError, RequestError, counted
@@ -75,7 +74,7 @@ class StoredSide:
         path = self.folder.absolute() / ASSIGNMENTS_NAME
         try:
             found = [
-                pq.read_table(path, columns=["group"], filters=pc.field("split") == side)["group"]
+                pq.read_table(path, columns=["group"], filters=[("split", "=", side)])["group"]
                 for side in self.sides
             ]
         except (OSError, ValueError) as error:
