@@ -19,6 +19,7 @@ from astrosplit._core.errors import (
     FileError,
     OutputError,
     RequestError,
+    needing_extra,
 )
 from astrosplit.archives.failures import ArchiveError
 
@@ -110,7 +111,19 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    try:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    except ModuleNotFoundError:
+        if not _HOMES[name].startswith("archives."):
+            raise
+
+    def unavailable(*arguments: Any, **keywords: Any) -> Any:
+        """Refuses only when it is called, so that `import *` and `help` work without the extra."""
+        with needing_extra("archives", name):
+            module = import_module(f"{__name__}.{_HOMES[name]}")
+        return getattr(module, name)(*arguments, **keywords)
+
+    return unavailable
 
 
 def __dir__() -> list[str]:

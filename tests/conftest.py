@@ -1,6 +1,7 @@
+import inspect
 import json
 import os
-from functools import partial
+from functools import partial, partialmethod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+if "mix_stderr" in inspect.signature(CliRunner).parameters:  # click before 8.2
+    CliRunner.__init__ = partialmethod(CliRunner.__init__, mix_stderr=False)
 
 COMPILING = "Compiling for this machine. This takes some seconds.\n"
 

@@ -4,6 +4,7 @@ import json
 
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from astropy.io import fits, votable
@@ -41,7 +42,10 @@ def catalogue(stars=30, seed=0):
 
 
 def _frame(table):
-    return table.to_pandas()
+    """Older astropy rounds masked integers on the way."""
+    frame = table.to_pandas()
+    frame["id"] = pd.array(table["id"].tolist())
+    return frame
 
 
 def _records(table):

@@ -56,7 +56,7 @@ def test_groups_and_rows_are_those_that_astropy_reads(data, split, name, options
 
 def test_coordinates_over_seven_columns(data, split):
     path = data / "formats/cds_readme/table1.dat"
-    table = Table.read(path, format="ascii.cds", readme=path.with_name("ReadMe"))
+    table = Table.read(path, format="ascii.cds", readme=str(path.with_name("ReadMe")))
     spelt = ["{} {} {} {}{} {} {}".format(*row) for row in table[table.colnames[2:9]]]
     sky = SkyCoord(spelt, unit=("hourangle", "deg"))
     both = asp.split([path, {"sky": sky}], asp.Sources(radius="1mas"))

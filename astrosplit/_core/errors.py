@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, SupportsInt
 
 # A sentence, or what to do paired with the flag that does it.
@@ -98,6 +99,18 @@ class OutputError(AstrosplitError):
 
 class AstrosplitWarning(UserWarning):
     """The split was made, but may not be the one that was meant."""
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Round the import of a library that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RequestError(
+            f"{purpose} needs {str(error.name).partition('.')[0]}, which is not installed.",
+            f"Install astrosplit with its extra [{extra}]: in a clone, pip install '.[{extra}]'",
+        ) from error
 
 
 def printable(words: object) -> str:

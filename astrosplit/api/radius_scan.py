@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from astrosplit._core.errors import (
     OutputError,
     RequestError,
     counted,
+    needing_extra,
     printable,
 )
 from astrosplit._core.progress import task
@@ -182,11 +182,8 @@ def plot_path(given: str | os.PathLike[str]) -> Path:
     path = Path(given).expanduser()
     if path.suffix.lower() != ".png":
         raise RequestError(f"The plot is a PNG file, and {path} is not.", "End its name in .png.")
-    if find_spec("matplotlib") is None:
-        raise RequestError(
-            "This plot needs matplotlib, which is not installed.",
-            "Install astrosplit with its extra [plot], or leave out --plot.",
-        )
+    with needing_extra("plot", "This plot"):
+        import matplotlib  # noqa: F401
     if not path.parent.is_dir():
         raise OutputError(f"There is no folder {path.parent}.", "Make it, or name another.")
     return path

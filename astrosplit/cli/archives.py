@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from astrosplit._core.errors import RequestError, counted, listing, printable
+from astrosplit._core.errors import RequestError, counted, listing, needing_extra, printable
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.cli import options
 from astrosplit.cli.declaring import Argument, command, switch, value, values
@@ -79,7 +79,8 @@ _NAMES_SHOWN = 50
 )
 def resolve(inputs: tuple[str, ...], quiet: bool, **flags: Any) -> None:
     """Ask SIMBAD which names are one object, and save a table for --aliases."""
-    from astrosplit.archives import simbad
+    with needing_extra("archives", "resolve"):
+        from astrosplit.archives import simbad
     from astrosplit.cli.console import say
 
     with _asking(quiet):
@@ -113,7 +114,8 @@ def resolve(inputs: tuple[str, ...], quiet: bool, **flags: Any) -> None:
 )
 def vizier(where: list[str], quiet: bool, **flags: Any) -> None:
     """Save a table of a VizieR catalogue."""
-    from astrosplit.archives.vizier import fetch_vizier
+    with needing_extra("archives", "fetch"):
+        from astrosplit.archives.vizier import fetch_vizier
 
     with _asking(quiet):
         found = fetch_vizier(where=_constraints(where), **flags)
@@ -140,7 +142,8 @@ def vizier(where: list[str], quiet: bool, **flags: Any) -> None:
 )
 def tap(quiet: bool, **flags: Any) -> None:
     """Save the result of a query to a TAP service."""
-    from astrosplit.archives.tap import fetch_tap
+    with needing_extra("archives", "fetch"):
+        from astrosplit.archives.tap import fetch_tap
 
     with _asking(quiet):
         found = fetch_tap(**flags)
@@ -164,7 +167,8 @@ def tap(quiet: bool, **flags: Any) -> None:
 )
 def mast(where: list[str], quiet: bool, **flags: Any) -> None:
     """Save a log of the observations in MAST."""
-    from astrosplit.archives.mast import fetch_mast
+    with needing_extra("archives", "fetch"):
+        from astrosplit.archives.mast import fetch_mast
     from astrosplit.cli.recipe_flags import values_by_name
 
     with _asking(quiet):

@@ -22,6 +22,7 @@ _MONTH_NAME = (
 )
 _DAY_FIRST = r"(\d\d?)\.(\d\d?)\.(\d{4})"  # no country writes month.day.year
 _DECIMAL_DAY = r"^(\d{4})[-/ ](\d\d?)[-/ ] ?(\d\d?)(\.\d*)?$"
+_ZONE = r"[T :]\d\d[\d:.]*\s*(?:Z|[+-]\d[\d:]*)$"
 _OLD_FITS_DATE = re.compile(r"(\d\d)/(\d\d)/(\d\d)(?!\d)")  # before 1999: day, month, year
 _SHORT_ISO = re.compile(r"\d{6}T\d{6}")
 _RUN_TOGETHER = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4})$")
@@ -108,8 +109,12 @@ def _strict_iso(text: Text) -> Array | None:
 def _by_pattern(cells: Any, pattern: str) -> Array:
     import pandas as pd
 
-    instants = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)
-    return mjd_of_datetimes(instants.dt.tz_localize(None).to_numpy())
+    # Before version 3, pandas gives a time that has no zone the zone of the cell above.
+    mjd, zoned = np.empty(len(cells)), cells.str.contains(_ZONE).to_numpy(bool)
+    for rows in (zoned, ~zoned):
+        instants = pd.to_datetime(cells[rows], format=pattern, errors="coerce", utc=True)
+        mjd[rows] = mjd_of_datetimes(instants.dt.tz_localize(None).to_numpy())
+    return mjd
 
 
 def _other_spellings(text: Text, pattern: str | None) -> Array:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from astrosplit._core.errors import AstrosplitError, RequestError
+from astrosplit._core.errors import AstrosplitError, RequestError, needing_extra
 from astrosplit._core.progress import task
 from astrosplit.kernels.threads import thread_count
 from astrosplit.parallel.executor import T, ThreadExecutor, attempt
@@ -96,13 +96,8 @@ def _ignore_interrupts() -> None:
 
 
 def _connect(scheduler: Any, stack: ExitStack, scratch: Path) -> Any:
-    try:
+    with needing_extra("dask", "A scheduler"):
         from distributed import Client, LocalCluster
-    except ImportError as error:
-        raise RequestError(
-            "A scheduler needs Dask, which is not installed.",
-            "Install astrosplit with its extra [dask], or leave out --scheduler.",
-        ) from error
     if isinstance(scheduler, Client):
         return scheduler
     if is_local := scheduler == "local":

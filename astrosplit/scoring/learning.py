@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit._core.errors import DataError, RequestError, listing, needing_extra
 from astrosplit._core.progress import task
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
@@ -33,13 +33,8 @@ class Learner:
     def __init__(
         self, data: Dataset, model: Any, features: Sequence[str], target: str, metric: Any
     ) -> None:
-        try:
+        with needing_extra("scikit-learn", "optimism"):
             from sklearn.base import is_classifier
-        except ImportError as error:
-            raise RequestError(
-                "optimism needs scikit-learn, which is not installed.",
-                "Install astrosplit with its extra [scikit-learn].",
-            ) from error
         import pandas as pd
 
         table = data.parts[0].table

@@ -38,7 +38,7 @@ def awkward_table(rng, rows):
         name="CAT",
     )
     hdu.header["TSCAL10"], hdu.header["TZERO10"] = (0.25, "a scale"), 100.5
-    hdu.header["HIERARCH ESO DET CHIP"] = ("A" * 100, "long")
+    hdu.header["HIERARCH ESO DET CHIP"], hdu.header["LONG"] = "A" * 30, ("A" * 100, "long")
     hdu.header["HISTORY"] = "made for a test"
     return hdu
 
