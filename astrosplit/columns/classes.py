@@ -12,7 +12,7 @@ from astrosplit._core.errors import DataError
 from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_composite
-from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.numbers import as_numbers, known_numbers
 from astrosplit.columns.partitions import Partitions
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram, look_up
@@ -120,12 +120,12 @@ def _numbers(data: Dataset, name: str, strict: bool) -> Any:
         column = part.column(fields[0])
         if not strict and (len(fields) > 1 or as_numbers(column[:100]).unreadable is not None):
             return None
-        values, unreadable = as_numbers(column, data.missing)
+        values, unreadable = known_numbers(column, data.missing)
         if unreadable is not None:
             if not strict:
                 return None
             raise part.refuse(
                 fields[0], unreadable, "text that cannot be binned", "Leave out --bins."
             )
-        found.append(np.where(np.isin(values, declared_missing(data.missing)), np.nan, values))
+        found.append(values)
     return stacked(found)

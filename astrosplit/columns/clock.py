@@ -185,8 +185,7 @@ def _days_ahead_of_utc(mjd: Array, scale: str) -> Array:
         return np.zeros(len(mjd))
     days = np.where(known, mjd, mjd[known.argmax()]).clip(15_020, 124_593).astype(np.int32)
     midnights = JD_OF_MJD_0 + np.arange(days.min(), days.max() + 1.0)  # between 1900 and 2200
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # years with no leap-second table
+    with warnings.catch_warnings(action="ignore"):  # years with no leap-second table
         other = erfa.utctai(midnights, 0.0)
     if scale != "tai":
         other = erfa.taitt(*other)

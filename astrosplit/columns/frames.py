@@ -42,8 +42,7 @@ def to_icrs(lon: Array, lat: Array, frame: str) -> tuple[Array, Array]:
         found = _converted(*own, frame)
         ra[block][known], dec[block][known] = np.degrees(found)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of an equinox before leap seconds
+    with warnings.catch_warnings(action="ignore"):  # of an equinox before leap seconds
         in_parallel(convert, blocks(len(lon)))
     return ra, dec
 

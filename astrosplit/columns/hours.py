@@ -11,7 +11,7 @@ from astrosplit.columns.dataset import Dataset, Part
 from astrosplit.columns.dates import PLACEHOLDER_TIMES, parse_dates
 from astrosplit.columns.header_keywords import built_in_keywords
 from astrosplit.columns.names import plain
-from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.numbers import known_numbers
 from astrosplit.io.arrow import matching, trimmed
 from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
@@ -92,11 +92,10 @@ def _joined(data: Dataset, part: Part, field: Field, mjd: Array, wanted: Array) 
     cells = column.values
     if not isinstance(cells, Text) and cells.dtype.kind not in "fiu":
         return np.full(len(mjd), np.nan)
-    numbers, textual = as_numbers(column, data.missing)
+    numbers, textual = known_numbers(column, data.missing)
     hours = numbers * 24 * (days_in(field.unit) or 1 / 24)
     # A number under the name `time` may be anything, such as the length of the exposure.
-    unknown = np.isin(numbers, [*PLACEHOLDER_TIMES, *declared_missing(data.missing)])
-    unknown |= plain(field.name) in ("time", "obstime")
+    unknown = np.isin(numbers, PLACEHOLDER_TIMES) | (plain(field.name) in ("time", "obstime"))
     hours, instants = np.where(unknown, np.nan, hours), np.full(len(mjd), np.nan)
     unreadable = np.zeros(len(mjd), bool)
     if textual is not None:

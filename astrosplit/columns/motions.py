@@ -16,11 +16,12 @@ from astrosplit.columns.angles import degrees_in, split_amount
 from astrosplit.columns.clock import CLOCKS, days_in, find_clock
 from astrosplit.columns.dataset import Dataset, Part, stacked
 from astrosplit.columns.names import find_field, leaf, no_such_column, plain
-from astrosplit.columns.numbers import as_numbers, declared_missing, is_placeholder
+from astrosplit.columns.numbers import is_placeholder, known_numbers
 from astrosplit.columns.position_names import ucd_of
 from astrosplit.columns.positions import PositionColumns, Positions
 from astrosplit.columns.time_names import time_candidates
 from astrosplit.columns.times import TimeOptions, Times, read_times
+from astrosplit.io.arrow import swapped
 from astrosplit.io.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import extremes
@@ -171,23 +172,15 @@ def _read_epochs(
             return _years(read_times(data, part, field, TimeOptions()).mjd("An epoch"))
         column = part.column(field)
         if isinstance(text := column.values, Text):
-            column = Column(
-                Text(np.where(text.data == ord("J"), 32, text.data), text.offsets), column.null
-            )
-        values, unreadable = as_numbers(column, data.missing)
-        years = np.where(
-            (values <= 0) | np.isin(values, declared_missing(data.missing)), np.nan, values
-        )
+            column = Column(swapped(text, "J", " "), column.null)
+        values, unreadable = known_numbers(column, data.missing)
+        years = np.where(values <= 0, np.nan, values)
         if (latest := extremes(years)[1]) > LAST_YEAR:
             clock = find_clock(part.table, field, latest, "tt")
             # A wrong guess could only add links, and anything but an MJD is refused below.
             years = _years(years if clock.origin is None else years * clock.step + clock.origin)
-        bad = (
-            (years < FIRST_YEAR)
-            | (years > LAST_YEAR)
-            | (False if unreadable is None else unreadable)
-        )
-        if bad.any():
+        bad = (years < FIRST_YEAR) | (years > LAST_YEAR)
+        if (bad := bad if unreadable is None else bad | unreadable).any():
             fault = f"an epoch that is no year from {FIRST_YEAR} to {LAST_YEAR}"
             raise part.refuse(field, bad, fault, "Give Julian years, such as 2016.0,", _IGNORE)
         return np.where(np.isnan(years), default or np.nan, years)
@@ -218,11 +211,10 @@ def _read_motion(
 
 
 def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
-    values, unreadable = as_numbers(part.column(field), data.missing)
+    values, unreadable = known_numbers(part.column(field), data.missing)
     if unreadable is not None:
         raise part.refuse(field, unreadable, "text that is no number", "Mend it,", _IGNORE)
-    unknown = np.isnan(values) | np.isin(values, declared_missing(data.missing))
-    return np.where(unknown, 0, values) if unknown.any() else values
+    return np.where(unknown, 0, values) if (unknown := np.isnan(values)).any() else values
 
 
 def _as_rate(part: Part, field: Field, values: Array, dec: Array) -> Array:

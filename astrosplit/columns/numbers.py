@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astrosplit.io.arrow import cast, is_blank, matching, trimmed
+from astrosplit.io.arrow import cast, is_blank, matching, swapped, trimmed
 from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
@@ -40,6 +40,14 @@ def as_numbers(column: Column, missing: Sequence[str] = ()) -> Numbers:
     return Numbers(values, unreadable if unreadable.any() else None)
 
 
+def known_numbers(column: Column, missing: Sequence[str]) -> Numbers:
+    """The same, with NaN for the numbers that the user called missing."""
+    values, unreadable = as_numbers(column, missing)
+    if missing:
+        values = np.where(np.isin(values, declared_missing(missing)), np.nan, values)
+    return Numbers(values, unreadable)
+
+
 def declared_missing(missing: Sequence[str]) -> Array:
     """The numbers among the values that the user called missing."""
     return as_numbers(Column(Text.of(missing))).values if missing else np.zeros(0)
@@ -51,21 +59,12 @@ def is_placeholder(values: Array, impossible: Array, missing: Sequence[str]) -> 
     return np.isin(values, [v for v in distinct if v in declared or _NINES.fullmatch(f"{v:.7g}")])
 
 
-def _with_plain_minus(text: Text) -> Text:
-    """Tables copied from papers have the typographic sign. Its three bytes become `  -`."""
-    if text.content.max(initial=0) < 128:
-        return text
-    raw = text.content.tobytes().replace("\N{MINUS SIGN}".encode(), b"  -")
-    return Text(np.frombuffer(raw, np.uint8), text.offsets - text.offsets[0])
-
-
 def _parse(text: Text, missing: Sequence[str]) -> tuple[Array, Array | bool]:
     try:
         cast(text[:8], "float64", text[:8].empty)  # failing on a whole block is slow
         return np.where(text.empty, np.nan, cast(text, "float64", text.empty)), False
     except ValueError:
-        text = trimmed(_with_plain_minus(text))
-    text = Text(np.where(text.data == ord(","), ord("."), text.data), text.offsets)
+        text = trimmed(swapped(swapped(text, "\N{MINUS SIGN}", "-"), ",", "."))  # as in papers
     other = ~matching(text, _NUMBER)
     values = np.where(other, np.nan, cast(text, "float64", other))
     return values, other & ~is_blank(text, missing)

@@ -8,7 +8,7 @@ import numpy as np
 
 from astrosplit._core.errors import ColumnError
 from astrosplit.columns.dataset import Dataset, Part
-from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.numbers import known_numbers
 from astrosplit.io.arrow import is_blank, matching, replaced, trimmed
 from astrosplit.io.table import Column, Field
 from astrosplit.kernels.arrays import Array
@@ -58,8 +58,7 @@ def read_in_parts(data: Dataset, part: Part, fields: Sequence[Field], *, is_ra: 
         )
     total, negative = np.zeros(len(part)), np.zeros(len(part), bool)
     for i, field in enumerate(fields[signed:]):
-        values, unreadable = as_numbers(part.column(field), data.missing)
-        values = np.where(np.isin(values, declared_missing(data.missing)), np.nan, values)
+        values, unreadable = known_numbers(part.column(field), data.missing)
         most = 60 if i else 24 if is_ra else 90
         bad = (np.abs(values) > most) | ((values < 0) & is_ra)
         if (bad := bad if unreadable is None else bad | unreadable).any():

@@ -189,8 +189,7 @@ def _by_astropy(header: Header, pixels: Sequence[Pixel]) -> list[Vector]:
     from astropy.wcs import WCS
 
     cards = {k: header.get(k) for k in header.keywords if _WCS_KEYWORD.fullmatch(k)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         wcs = WCS({k: value for k, value in cards.items() if value is not None}, naxis=2)
         world = wcs.all_pix2world(pixels, 1)
     return [vector_of(*row) for row in (world[:, ::-1] if _has_latitude_first(header) else world)]

@@ -28,7 +28,7 @@ from astrosplit.columns.file_times import TimeContradictionError, read_span
 from astrosplit.columns.header_keywords import built_in_keywords
 from astrosplit.columns.hours import add_hours, date_and_hours, holds_hours
 from astrosplit.columns.names import plain
-from astrosplit.columns.numbers import as_numbers, declared_missing
+from astrosplit.columns.numbers import as_numbers, known_numbers
 from astrosplit.columns.observations import Observations
 from astrosplit.columns.sites import Witness, check_sun, sign_in_headers, stated_longitude
 from astrosplit.columns.time_names import is_header_time, time_candidates
@@ -318,7 +318,7 @@ def _read_dates(
 
 def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
     column = part.column(field)
-    values, unreadable = as_numbers(column, data.missing)
+    values, unreadable = known_numbers(column, data.missing)
     if unreadable is not None:
         raise part.refuse(
             field,
@@ -336,6 +336,4 @@ def _read_numbers(data: Dataset, part: Part, field: Field) -> Array:
                 "a comma that could mark thousands or decimals",
                 "Write numbers with a decimal point and no other mark.",
             )
-    if data.missing:
-        values = np.where(np.isin(values, declared_missing(data.missing)), np.nan, values)
     return values

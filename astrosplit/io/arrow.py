@@ -150,6 +150,14 @@ def matching(text: Text, pattern: str) -> Array:
     return values_of(found.cast(pa.uint8())).view(bool)
 
 
+def swapped(text: Text, old: str, new: str) -> Text:
+    import pyarrow.compute as pc
+
+    if old == new or old.encode()[0] not in text.content:
+        return text
+    return values_of(pc.replace_substring(to_arrow(text).view(pa.large_binary()), old, new))
+
+
 def replaced(text: Text, *changes: tuple[str, str]) -> Text:
     """With each regular expression replaced in turn."""
     import pyarrow.compute as pc

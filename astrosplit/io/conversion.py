@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from astrosplit._core.errors import ColumnError
-from astrosplit.io.arrow import flattened, is_blank, matching, to_arrow, trimmed
+from astrosplit.io.arrow import flattened, is_blank, matching, swapped, to_arrow, trimmed
 from astrosplit.io.table import Column, Table
 from astrosplit.kernels.text import Text
 
@@ -56,8 +56,7 @@ def from_arrow_table(rows: Any, table: Table) -> Any:
         field, null = fields[name], array.is_null().to_numpy()
         notes = {"name": name or "index", "unit": field.unit or None}
         own = {**notes, "meta": {"ucd": field.ucd} if field.ucd else None}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             values = _as_numpy(array)
             columns.append(
                 MaskedColumn(values, mask=null, **own) if null.any() else Column(values, **own)
@@ -68,7 +67,7 @@ def from_arrow_table(rows: Any, table: Table) -> Any:
 def typed(text: Text, decimal: str) -> Any:
     """An Arrow array. Among numbers, words such as `null` are missing."""
     text = trimmed(text)
-    digits = Text(np.where(text.data == ord(decimal), ord("."), text.data), text.offsets)
+    digits = swapped(text, decimal, ".")
     blank, kinds = is_blank(text), []
     blank = text.empty if blank.all() else blank
     if (matching(text, _WHOLE) | blank).all():

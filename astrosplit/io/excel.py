@@ -110,8 +110,10 @@ class Sheet(StoredTable):
 def _read_book(file: StoredFile) -> dict[str, Rows]:
     """The rows that hold anything. A formula gives the value that was saved with it."""
     book, cells = dict[str, Rows](), 0
-    with file.plain_path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of styles and extensions that are not needed
+    with (
+        file.plain_path.open("rb") as stream,
+        warnings.catch_warnings(action="ignore"),
+    ):  # of styles and extensions that are not needed
         for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some writers state them wrongly
             rows = book[sheet.title] = []

@@ -79,8 +79,7 @@ def save_table(table: Any, path: Path, format: str) -> None:
     """Units, UCDs, masks and metadata are kept as far as the format can hold them."""
     (writer,) = (own.imported() for own in REGISTRY if own.name == format)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of spellings that a standard does not list
+        with warnings.catch_warnings(action="ignore"):  # of spellings that a standard does not list
             writer.save(_prepared(table), path.absolute())
     except (OSError, MemoryError):
         raise
