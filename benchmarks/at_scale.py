@@ -75,8 +75,9 @@ def dask_scaling(rng, scale):
 
         flags = "--id", "source_id", "--no-html", "--out", out
         ours = time_commands([[*ASTROSPLIT, "split", path, *flags]], out)
-        peer = time_commands([[*PEERS, "duckdb_by_id", path / "*.parquet", out]], out)
-        print_row(f"Streamed, by id, {sizes[1]:,} rows", ours, {"DuckDB": peer}, 1)
+        ways = "duckdb_by_id", "duckdb_in_one_pass"
+        peer = min(time_commands([[*PEERS, way, path / "*.parquet", out]], out) for way in ways)
+        print_row(f"Streamed, by id, {sizes[1]:,} rows", ours, {"DuckDB": peer}, 2)
 
 
 def lsdb_match(rng, scale):
@@ -94,4 +95,4 @@ def lsdb_match(rng, scale):
         with cluster() as (address, peak):
             peer = time_commands([[*PEERS, "lsdb_self_match", path, address]], out)
             peer = peer._replace(peak_mib=max(peak(), peer.peak_mib))
-        print_row(f"Dask, HATS by sky, {rows:,} rows", ours, {"LSDB self-match": peer}, 2)
+        print_row(f"Dask, HATS by sky, {rows:,} rows", ours, {"LSDB self-match": peer}, 4)

@@ -1,7 +1,8 @@
 """The fastest way that we know to do each feature's job without astrosplit.
 
 Each takes an Arrow table and gives a mask of the test rows. Most do less than we do: their sides
-move as the data grow. `python feature_peers.py NAME INPUT OUT` does one from files to files.
+move as the data grow. `EXPRESSIONS` does the same jobs in Polars, on its own hash.
+`python feature_peers.py NAME INPUT OUT` does one from files to files.
 """
 
 import sys
@@ -21,7 +22,7 @@ def _by_group(groups):
 def md5(table, key="id::VARCHAR"):
     import duckdb
 
-    query = f"SELECT md5_number_lower({key}) < {2**64 // 5} AS test FROM rows"
+    query = f"SELECT {peers.IS_TEST.format(key)} AS test FROM rows"
     return duckdb.connect().register("rows", table).sql(query).fetchnumpy()["test"]
 
 
@@ -33,6 +34,21 @@ def shuffled_groups(table):
     is_test = np.zeros(len(table), bool)
     is_test[peers.group_shuffle_split(_column(table, "id"))[1]] = True
     return is_test
+
+
+def balanced_groups(table):
+    import pandas as pd
+
+    codes = pd.factorize(_column(table, "id"))[0]
+    sizes = np.bincount(codes)
+    order, is_test = np.random.default_rng(0).permutation(len(sizes)), np.empty(len(sizes), bool)
+    is_test[order] = np.cumsum(sizes[order]) <= len(codes) / 5
+    return is_test[codes]
+
+
+def first_seen(table):
+    frame = table.to_pandas()
+    return (frame.groupby("id")["mjd"].transform("min") >= 58200).to_numpy()
 
 
 def group_folds(table):
@@ -125,11 +141,47 @@ def shared(table):
     return is_test
 
 
-if __name__ == "__main__":
-    import pyarrow.parquet as pq
+def _fifth(cells):
+    return cells.hash() % 5 == 0
 
-    name, path, out = sys.argv[1:]
-    rows = pq.read_table(path)
-    mask = globals()[name](rows)
-    for side, own in (("train", ~mask), ("test", mask)):
-        pq.write_table(rows.filter(own), f"{out}/{side}.parquet")
+
+EXPRESSIONS = {
+    "shuffled_groups": lambda col: _fifth(col("id")),
+    "md5": lambda col: _fifth(col("id")),
+    "md5_of_two": lambda col: _fifth(col("field").hash() ^ col("number")),
+    "group_folds": lambda col: _fifth(col("id")),
+    "nights": lambda col: _fifth((col("mjd") - 70.7 / 360 - 0.5).floor()),
+    "cut": lambda col: col("mjd") >= 60200,
+    "future": lambda col: col("mjd") >= col("mjd").quantile(0.8),
+    "instruments": lambda col: _fifth(col("camera")),
+    "crossed": lambda col: _fifth(col("id")) & (col("mjd") >= 60200),
+    "first_seen": lambda col: col("mjd").min().over("id") >= 58200,
+}
+
+
+def ways_of(name):
+    return [name, *[f"polars {name}"] * (name in EXPRESSIONS)]
+
+
+def mask(way, table):
+    if way in globals():
+        return globals()[way](table)
+    import polars as pl
+
+    return pl.from_arrow(table).select(EXPRESSIONS[way.split()[1]](pl.col)).to_series()
+
+
+if __name__ == "__main__":
+    way, path, out = sys.argv[1:]
+    if way in globals():
+        import pyarrow.parquet as pq
+
+        is_test = mask(way, rows := pq.read_table(path))
+        for side, own in (("train", ~is_test), ("test", is_test)):
+            pq.write_table(rows.filter(own), f"{out}/{side}.parquet")
+    else:
+        import polars as pl
+
+        peers.polars_sinks(
+            pl.scan_parquet(path), EXPRESSIONS[way.split()[1]](pl.col), out, "parquet"
+        )

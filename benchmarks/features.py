@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import workloads
-from astrosplit.calibration.inspection import Inspection
-from harness import ASTROSPLIT, PEERS, in_child, print_row, time_call, time_commands
+from harness import ASTROSPLIT, in_child, time_call, time_commands
 
 import astrosplit as asp
 from astrosplit.auditing.commands import words_of
+from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.rules.recipe import Recipe
 
 warnings.simplefilter("ignore", asp.AstrosplitWarning)
@@ -127,7 +127,7 @@ FEATURES = {
     "Non-ASCII ids": Feature(foreign_ids, [ID], {}, "md5"),
     "Composite ids": Feature(composite, [asp.Sources("field+number")], {}, "md5_of_two"),
     "Two id columns": Feature(two_ids, [asp.Sources(["id", "other"])], {}, "two_ids"),
-    "Balance": Feature(ids, [ID], {"balance": True}, "shuffled_groups"),
+    "Balance": Feature(ids, [ID], {"balance": True}, "balanced_groups"),
     "Classes": Feature(classes, [ID], {"stratify": "kind"}, "stratified_groups"),
     "Folds": Feature(ids, [ID], {"folds": 5}, "group_folds"),
     "Sky": Feature(stars, [SKY], {}, "sky"),
@@ -136,6 +136,8 @@ FEATURES = {
     "Ids and sky": Feature(stars, [asp.Sources("id", "1arcsec")], {}, "id_and_sky"),
     "Proper motions": Feature(moving_stars, [SKY], {}, "moved_sky"),
     "Buffer": Feature(stars, [ID], {"buffer": "10arcsec"}, "buffered"),
+    "Twins": Feature(stars, [asp.Sources("id")], {}, "id_and_sky"),
+    "First seen": Feature(times, [ID, asp.Cut("mjd", 58200)], {"first_seen": True}, "first_seen"),
     "Nights": Feature(times, [asp.Periods("night", longitude=-70.7)], {}, "nights"),
     "Cut": Feature(times, [asp.Cut("mjd", 60200, gap="30d")], {}, "cut"),
     "Future": Feature(times, [asp.Cut(future=True)], {}, "future"),
@@ -150,16 +152,18 @@ def _through_api(feature, table):
         result = asp.split(table, *feature.rules, **feature.options)
         return result.report if "shared" in feature.options else (result.labels, result.folds)
 
-    return time_call(ours), time_call(lambda: getattr(feature_peers, feature.peer)(table))
+    ways = feature_peers.ways_of(feature.peer)
+    return time_call(ours), min(time_call(lambda w=w: feature_peers.mask(w, table)) for w in ways)
 
 
 def _through_command(feature, table, folder):
     path, out, options = Path(folder, "in.parquet"), Path(folder, "out"), dict(feature.options)
     in_child(pq.write_table, table, path)
-    report = Inspection(options.pop("shared", ()))
+    report = ReportOptions(options.pop("shared", ()))
     flags = words_of(Recipe(tuple(feature.rules), **options, report=report).flags())
     ours = time_commands([[*ASTROSPLIT, "split", path, *flags, "--out", out, "--no-html"]], out)
-    return ours, time_commands([[*FEATURE_PEERS, feature.peer, path, out]], out)
+    ways = feature_peers.ways_of(feature.peer)
+    return ours, min(time_commands([[*FEATURE_PEERS, way, path, out]], out) for way in ways)
 
 
 def features(rng, scale, names=FEATURES, sizes=None):
@@ -180,46 +184,3 @@ def features(rng, scale, names=FEATURES, sizes=None):
             for ours, peer in way
         ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def wide_table(rng, scale):
-    def save(path):
-        columns = {f"flux_{i}": rng.random(rows, np.float32) for i in range(1000)}
-        pq.write_table(pa.table({"source_id": workloads.integer_ids(rng, rows), **columns}), path)
-
-    rows = int(2e5 * scale)
-    _by_id(f"Parquet by id, 1,001 columns, {rows:,} rows", save, "in.parquet", "in.parquet")
-
-
-def small_files(rng, scale):
-    def save(folder):
-        folder.mkdir()
-        table = pa.table(workloads.catalogue(rng, 200 * files))
-        for i in range(files):
-            pq.write_table(table.slice(200 * i, 200), folder / f"{i:05}.parquet")
-
-    files = int(5000 * scale)
-    _by_id(
-        f"Parquet by id, {files:,} files of 200 rows",
-        save,
-        "in",
-        "in/*.parquet",
-        "polars_each_file",
-    )
-
-
-def _by_id(title, save, name, pattern, polars="polars_by_id"):
-    with tempfile.TemporaryDirectory() as folder:
-        path, out = Path(folder, name), Path(folder, "out")
-        in_child(save, path)
-        ours = time_commands(
-            [[*ASTROSPLIT, "split", path, "--id", "source_id", "-o", out, "--no-html"]], out
-        )
-        scripts = (
-            {"Polars": polars} if name != pattern else {"DuckDB": "duckdb_by_id", "Polars": polars}
-        )
-        others = {
-            n: time_commands([[*PEERS, s, Path(folder, pattern), out]], out)
-            for n, s in scripts.items()
-        }
-        print_row(title, ours, others, *((2, ["DuckDB"]) if "DuckDB" in others else (1,)))

@@ -79,19 +79,16 @@ def print_header():
     print("| Work | astrosplit | Peers | Ratio to the fastest | Target |\n|---|---|---|---|---|")
 
 
-def print_row(work, ours, peers, target, against=None):
-    """`against` names the peers that the target is set against, if not all."""
-
+def print_row(work, ours, peers, target):
     def show(timing):
         return f"{timing.seconds:.3g} s, {timing.peak_mib:,.0f} MiB"
 
-    ratio = min(peers[name].seconds for name in against or peers) / ours.seconds
+    ratio = min(own.seconds for own in peers.values()) / ours.seconds
     others = "; ".join(f"{name} {show(timing)}" for name, timing in peers.items())
     ratios = f"{ratio:.1f}x" if ratio > 1 else f"{ratio:.2g}x"
-    versus = f" ({', '.join(against)})" if against else ""
     verdict = "" if ratio >= target else ", **missed**"
     print(
-        f"| {work} | {show(ours)} | {others} | {ratios}{versus} | {target:.2g}x{verdict} |",
+        f"| {work} | {show(ours)} | {others} | {ratios} | {target:.2g}x{verdict} |",
         flush=True,
     )
 

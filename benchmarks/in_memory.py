@@ -24,11 +24,11 @@ def time_split(table, *rules, **options):
 
 def sky(rng, scale):
     for name, rows, target in [
-        ("sparse", 1e7, 8),
-        ("deep", 2e6, 8),
-        ("crowded", 1e6, 5),
-        ("percolating", 1e6, 2),
-        ("streaks", 2e5, 1),
+        ("sparse", 1e7, 12),
+        ("deep", 2e6, 12),
+        ("crowded", 1e6, 12),
+        ("percolating", 1e6, 8),
+        ("streaks", 2e5, 2),
     ]:
         ra, dec = getattr(workloads, name)(rng, max(int(rows * scale), 20_000))
         # Two streaks are two groups in one cell, which only these options put on two sides.
@@ -54,7 +54,7 @@ def ids(rng, scale):
             "DuckDB": time_call(peers.duckdb_md5, prepare=lambda t=table: [peers.duckdb_load(t)]),
         }
         print_row(
-            f"Ids, {name}, {len(values):,} rows", time_split(table, asp.Sources("id")), others, 2
+            f"Ids, {name}, {len(values):,} rows", time_split(table, asp.Sources("id")), others, 4
         )
 
 

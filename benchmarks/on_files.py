@@ -1,17 +1,15 @@
 """Whole processes, from files to files."""
 
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import peers
 import workloads
-from harness import ASTROSPLIT, PEERS, in_child, print_row, time_call, time_commands
+from harness import ASTROSPLIT, PEERS, in_child, print_row, time_commands
 
 
 def save(columns, path):
-    if path.suffix == ".fits":
+    if ".fits" in path.suffixes:
         from astropy.table import Table
 
         return Table(columns).write(path)
@@ -22,18 +20,21 @@ def save(columns, path):
     return write(pyarrow.table(columns), path)
 
 
-def compare(rng, rows, suffix, jobs):
-    """Each job has a title, our flags, its peers' names, a target, and whom that is against."""
+def compare(rng, rows, suffix, rivals, jobs, make=workloads.catalogue):
+    """Each job has a title, our flags, a target, and the peers that it is set against."""
     with tempfile.TemporaryDirectory() as folder:
         path, out = Path(folder, f"catalogue.{suffix}"), Path(folder, "out")
-        in_child(lambda: save(workloads.catalogue(rng, int(rows)), path))
-        for title, flags, rivals, target, against in jobs:
+        in_child(lambda: save(make(rng, int(rows)), path))
+        others = {
+            name: min(time_commands(way(path, out), out) for way in ways)
+            for name, ways in rivals.items()
+        }
+        for title, flags, target, against in jobs:
             ours = time_commands(
                 [[*ASTROSPLIT, "split", path, *flags.split(), "--out", out, "--no-html"]], out
             )
-            others = {name: time_commands(peer(path, out), out) for name, peer in rivals.items()}
             size = f"{int(rows):,} rows, {path.stat().st_size / 1e6:,.3g} MB"
-            print_row(f"{title}, {size}", ours, others, target, against)
+            print_row(f"{title}, {size}", ours, {n: others[n] for n in against}, target)
 
 
 def script(name):
@@ -54,30 +55,89 @@ def stilts_by_id(path, out):
     ]
 
 
+BY_ID, TRUSTED = "--id source_id", "--id source_id --trust-id"
+ENGINES = {
+    "DuckDB": [script("duckdb_by_id"), script("duckdb_in_one_pass")],
+    "Polars": [script("polars_by_id"), script("polars_in_one_pass")],
+}
+
+
 def fits(rng, scale):
-    by_id = {"STILTS": stilts_by_id, "astropy + scikit-learn": script("astropy_by_id")}
-    by_sky = {"astropy + scipy": script("astropy_by_sky")}
+    rivals = {"STILTS": [stilts_by_id], "astropy": [script("astropy_by_id")]}
     jobs = [
-        ("FITS by id", "--id source_id", by_id, 2, None),
-        ("FITS by sky", "--radius 1arcsec", by_sky, 6, None),
+        ("FITS by id", BY_ID, 2, [*rivals]),
+        ("FITS by trusted id", TRUSTED, 3, [*rivals]),
+        ("FITS by sky", "--radius 1arcsec", 10, ["astropy + scipy"]),
     ]
-    compare(rng, 1e7 * scale, "fits", jobs)
+    rivals["astropy + scipy"] = [script("astropy_by_sky")]
+    compare(rng, 1e7 * scale, "fits", rivals, jobs)
 
 
 def parquet_and_csv(rng, scale):
-    others = {"DuckDB": script("duckdb_by_id"), "Polars": script("polars_by_id")}
-    for title, rows in (("Parquet", 1e7), ("CSV", 2e6)):
-        compare(
-            rng,
-            rows * scale,
-            title.lower(),
-            [(f"{title} by id", "--id source_id", others, 2, ["DuckDB"])],
-        )
+    for title, rows, targets in (("Parquet", 1e7, (2, 1)), ("CSV", 2e6, (3, 2))):
+        jobs = [
+            (f"{title} by id", BY_ID, targets[0], ["DuckDB"]),
+            (f"{title} by trusted id", TRUSTED, targets[1], [*ENGINES]),
+        ]
+        compare(rng, rows * scale, title.lower(), ENGINES, jobs)
+
+
+def wide_table(rng, scale):
+    def make(rng, rows):
+        columns = {f"flux_{i}": rng.random(rows, np.float32) for i in range(1000)}
+        return {"source_id": workloads.integer_ids(rng, rows), **columns}
+
+    jobs = [("Parquet by id, 1,001 columns", BY_ID, 1, [*ENGINES])]
+    compare(rng, 2e5 * scale, "parquet", ENGINES, jobs, make)
+
+
+def other_shapes(rng, scale):
+    def long_text(rng, rows):
+        notes = np.char.multiply(workloads.text_ids(rng, rows), 25).astype(str)
+        return {"source_id": workloads.integer_ids(rng, rows), "notes": notes}
+
+    def huge_groups(rng, rows):
+        return workloads.catalogue(rng, rows) | {"source_id": rng.integers(0, 40, rows)}
+
+    for title, rows, suffix, make in [
+        ("CSV with long text", 1e6, "csv", long_text),
+        ("Parquet of 40 huge groups", 4e6, "parquet", huge_groups),
+    ]:
+        compare(rng, rows * scale, suffix, ENGINES, [(title, TRUSTED, 2, [*ENGINES])], make)
+    jobs = [("FITS, gzipped", BY_ID, 2, ["astropy"])]
+    compare(rng, 1e6 * scale, "fits.gz", {"astropy": [script("astropy_by_id")]}, jobs)
+
+
+def small_files(rng, scale):
+    def make(folder):
+        folder.mkdir()
+        columns = workloads.catalogue(rng, 200 * files)
+        for i in range(files):
+            save({k: own[200 * i :][:200] for k, own in columns.items()}, folder / f"{i}.parquet")
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, out, files = Path(folder, "in"), Path(folder, "out"), int(5000 * scale)
+        in_child(make, path)
+        words = [*ASTROSPLIT, "split", path, *BY_ID.split(), "-o", out, "--no-html"]
+        peer = time_commands(script("polars_each_file")(path / "*.parquet", out), out)
+        title = f"Parquet by id, {files:,} files of 200 rows"
+        print_row(title, time_commands([words], out), {"Polars": peer}, 2)
 
 
 def small(rng, scale):
-    others = {"astropy + scikit-learn": script("astropy_by_id")}
-    compare(rng, 1000, "fits", [("FITS by id", "--id source_id", others, 1, None)])
+    """Also with the page, and as the first run after installing."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, out = Path(folder, "catalogue.fits"), Path(folder, "out")
+        in_child(save, workloads.catalogue(rng, 1000), path)
+        words = [*ASTROSPLIT, "split", path, *BY_ID.split(), "--out", out]
+        peer = {"astropy": time_commands(script("astropy_by_id")(path, out), out)}
+        first = ["env", f"NUMBA_CACHE_DIR={out.with_name('empty')}", *words, "--no-html"]
+        for title, command, target in [
+            ("", [*words, "--no-html"], 1),
+            (", with the page", words, 1),
+            (", first run", first, 0.25),
+        ]:
+            print_row(f"FITS by id, 1,000 rows{title}", time_commands([command], out), peer, target)
 
 
 def continuing(rng, scale):
@@ -133,53 +193,50 @@ def churn(rng, scale):
     print(f"\nTest stars that moved to train: {'; '.join(moved)}.")
 
 
-def headers(rng, scale):
-    from astrosplit.io.headers import read_files
-
-    def ours():
-        return [[file.get(k) for k in peers.HEADER_KEYWORDS.split()] for file in read_files(paths)]
-
-    with tempfile.TemporaryDirectory() as folder:
-        workloads.save_images(rng, Path(folder), int(2000 * scale))
-        paths = sorted(Path(folder).iterdir())
-        timing, peer = time_call(ours, list), time_call(lambda: peers.astropy_keywords(paths), list)
-        assert timing.answer == peer.answer
-        print_row(f"10 keywords of {len(paths):,} headers", timing, {"astropy": peer}, 3)
-
-
 def images(rng, scale):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
         in_child(workloads.save_images, rng, Path(folder), count := int(4000 * scale))
         ours = time_commands(
             [[*ASTROSPLIT, "split", folder, "--id", "OBJECT", "--out", out, "--no-html"]], Path(out)
         )
-        peer = time_commands(script("astropy_images")(folder, out), Path(out))
-        print_row(f"{count:,} images by target", ours, {"astropy + scikit-learn": peer}, 2)
+        peer = time_commands(script("astropy_headers")(folder, out), Path(out))
+        print_row(f"{count:,} images by target", ours, {"astropy, headers only": peer}, 3)
 
 
-def stilts_groups(rng, scale):
-    """The same groups as `tmatch1`, row for row."""
+def _tmatch(path, out, matcher, values, scale):
+    words = ["stilts", "tmatch1", f"in={path}", f"matcher={matcher}", f"values={values}"]
+    return [*words, f"params={scale}", "action=identify", "progress=none", f"out={out}/groups.fits"]
+
+
+def _beside_stilts(columns, flags, *matcher):
+    """The times of both, whose groups must be equal row for row."""
     import pandas as pd
     from astropy.table import Table
 
-    for name in ("sparse", "crowded", "percolating"):
-        with tempfile.TemporaryDirectory() as folder:
-            path, ours, theirs = (Path(folder, n) for n in ("sky.fits", "ours", "theirs"))
-            ra, dec = getattr(workloads, name)(rng, 5_000 if name == "percolating" else 200_000)
-            save({"ra": ra, "dec": dec}, path)
-            split = [*ASTROSPLIT, "split", path, "--radius", "1arcsec", "--out", ours, "--quiet"]
-            match = ["stilts", "tmatch1", f"in={path}", "matcher=sky", "values=ra dec", "params=1"]
-            match += ["action=identify", "progress=none", f"out={theirs}.fits"]
-            for command in (split, match):
-                subprocess.run(command, check=True, capture_output=True)
-            groups = pd.read_parquet(ours / "assignments.parquet")["group"]
-            matched = np.ma.filled(Table.read(f"{theirs}.fits")["GroupID"], 0)
-            matched = np.where(
-                matched > 0, matched, -1 - np.arange(len(ra))
-            )  # single rows have none
-            assert (pd.factorize(groups)[0] == pd.factorize(matched)[0]).all()
-            print(
-                f"\n{groups.nunique():,} groups of {len(ra):,} {name} rows equal STILTS tmatch1's.",
-                end="",
-            )
-    print()
+    with tempfile.TemporaryDirectory() as folder:
+        path, ours, theirs = (Path(folder, n) for n in ("sky.fits", "ours", "theirs"))
+        save(columns, path)
+        words = [*ASTROSPLIT, "split", path, *flags.split(), "--out", ours, "--no-html"]
+        peer = time_commands([_tmatch(path, theirs, *matcher)], theirs)
+        timings = time_commands([words], ours), {"STILTS tmatch1": peer}
+        groups = pd.read_parquet(ours / "assignments.parquet")["group"]
+        matched = np.ma.filled(Table.read(theirs / "groups.fits")["GroupID"], 0)
+    matched = np.where(matched > 0, matched, -1 - np.arange(len(groups)))  # single rows have none
+    assert (pd.factorize(groups)[0] == pd.factorize(matched)[0]).all()
+    return timings
+
+
+def stilts_groups(rng, scale):
+    for name, rows in (("sparse", 200_000), ("crowded", 200_000), ("percolating", 5_000)):
+        columns = dict(zip(("ra", "dec"), getattr(workloads, name)(rng, rows), strict=True))
+        timings = _beside_stilts(columns, "--radius 1arcsec", "sky", "ra dec", 1)
+        print_row(f"FITS by sky, {name}, {rows:,} rows", *timings, 2)
+
+
+def extents(rng, scale):
+    """Error circles of about an arcsecond, and twenty discs of half a degree."""
+    ra, dec, _ = workloads.observe(rng, *workloads.field(rng, int(5e5 * scale), 1e-4), 2, 1 / 3600)
+    size = np.append([1800] * 20, rng.lognormal(0, 1, len(ra) - 20))
+    columns, flags = {"ra": ra, "dec": dec, "size": size}, "--extent size --extent-unit arcsec"
+    timings = _beside_stilts(columns, flags, "skyerr", "ra dec size", 4)
+    print_row(f"FITS with extents, {len(ra):,} rows", *timings, 5)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 RADIUS = np.radians(1 / 3600)
+IS_TEST = "md5({}) < '3333333333333333'"  # several times quicker than md5_number_lower
 
 
 def unit_vectors(ra, dec):
@@ -55,7 +56,7 @@ def duckdb_load(table):
 
 
 def duckdb_md5(connection):
-    query = f"SELECT md5_number_lower(id::VARCHAR) < {2**64 // 5} AS test FROM rows"
+    query = f"SELECT {IS_TEST.format('id::VARCHAR')} AS test FROM rows"
     return connection.sql(query).fetchnumpy()["test"]
 
 
@@ -87,9 +88,8 @@ def pandas_cut(time, test_from, gap):
 def astropy_by_id(path, out):
     from astropy.table import Table
 
-    table = Table.read(path)
-    for name, rows in zip(("train", "test"), group_shuffle_split(table["source_id"]), strict=True):
-        table[rows].write(f"{out}/{name}.fits")
+    table = Table.read(path, memmap=True)
+    write_sides(table, np.asarray(table["source_id"]) % 5 == 0, out, "fits")
 
 
 def astropy_by_sky(path, out):
@@ -147,22 +147,11 @@ def astropy_times(path, out, spelling):
     write_sides(table, time >= Time("2023-09-13"), out, "ascii.csv")
 
 
-HEADER_KEYWORDS = "OBJECT RA DEC MJD-OBS EXPTIME INSTRUME FILTER L1IDBIAS L1IDDARK L1IDFLAT"
-
-
-def astropy_keywords(paths):
+def astropy_headers(folder, out):
+    """It only reads each image's target."""
     from astropy.io import fits
 
-    return [[h[k] for k in HEADER_KEYWORDS.split()] for h in map(fits.getheader, paths)]
-
-
-def astropy_images(folder, out):
-    paths = sorted(Path(folder).glob("*.fits"))
-    targets = [row[0] for row in astropy_keywords(paths)]
-    for name, rows in zip(("train", "test"), group_shuffle_split(targets), strict=True):
-        Path(out, name).mkdir()
-        for row in rows:
-            Path(out, name, paths[row].name).symlink_to(paths[row])
+    assert all(fits.getheader(path)["OBJECT"] for path in Path(folder).glob("*.fits"))
 
 
 def pandas_audit(train, test, dependencies):
@@ -180,10 +169,17 @@ def pandas_audit(train, test, dependencies):
 def duckdb_by_id(path, out):
     import duckdb
 
-    suffix = path.rpartition(".")[2]
-    for name, sign in (("train", ">="), ("test", "<")):
-        rows = f"FROM '{path}' WHERE md5_number_lower(source_id::VARCHAR) {sign} {2**64 // 5}"
-        duckdb.sql(f"COPY ({rows}) TO '{out}/{name}.{suffix}'")
+    suffix, is_test = path.rpartition(".")[2], IS_TEST.format("source_id::VARCHAR")
+    for name, rows in (("train", f"NOT {is_test}"), ("test", is_test)):
+        duckdb.sql(f"COPY (FROM '{path}' WHERE {rows}) TO '{out}/{name}.{suffix}'")
+
+
+def duckdb_in_one_pass(path, out):
+    import duckdb
+
+    rows = f"SELECT *, {IS_TEST.format('source_id::VARCHAR')} AS test FROM '{path}'"
+    options = f"FORMAT {path.rpartition('.')[2]}, PARTITION_BY (test)"
+    duckdb.sql(f"COPY ({rows}) TO '{out}/sides' ({options})")
 
 
 def lsdb_self_match(path, address):
@@ -205,6 +201,24 @@ def polars_by_id(path, out):
     rows, test = getattr(pl, f"read_{suffix}")(path), pl.col("source_id").hash() % 5 == 0
     for name, own in (("train", ~test), ("test", test)):
         getattr(rows.filter(own), f"write_{suffix}")(f"{out}/{name}.{suffix}")
+
+
+def polars_in_one_pass(path, out):
+    import polars as pl
+
+    suffix = path.rpartition(".")[2]
+    polars_sinks(
+        getattr(pl, f"scan_{suffix}")(path), pl.col("source_id").hash() % 5 == 0, out, suffix
+    )
+
+
+def polars_sinks(rows, is_test, out, suffix):
+    import polars as pl
+
+    pl.collect_all(
+        getattr(rows.filter(own), f"sink_{suffix}")(f"{out}/{name}.{suffix}", lazy=True)
+        for name, own in (("train", ~is_test), ("test", is_test))
+    )
 
 
 def polars_each_file(pattern, out):
