@@ -62,7 +62,7 @@ def split(
     hdu: str | int | None = None,
     per_file: bool | None = None,
     from_name: str | None = None,
-    files: str | None = None,
+    files: Any = None,
     companions: Any = (),
     pixels: bool | None = None,
     recipe: PathLike | None = None,
@@ -105,7 +105,7 @@ def split(
     from_name
         A pattern that gives columns from each file's path, as `"{kind}/{ra}_{dec}_{}.png"`.
     files
-        The column that lists each row's file, or a pattern such as `"images/{id}.jpg"`.
+        The column that lists each row's file, a pattern such as `"images/{id}.jpg"`, or several.
     companions
         Tables and arrays that follow the rows: by id, by SNANA's pointers, or row for row.
     pixels
@@ -199,7 +199,7 @@ def audit(
     hdu: str | int | None = None,
     per_file: bool | None = None,
     from_name: str | None = None,
-    files: str | None = None,
+    files: Any = None,
     companions: Any = (),
     pixels: bool | None = None,
     out: PathLike | None = None,
@@ -328,7 +328,7 @@ def folds(
     together: Names = (),
     hdu: str | int | None = None,
     from_name: str | None = None,
-    files: str | None = None,
+    files: Any = None,
     companions: Any = (),
     pixels: bool | None = None,
     **report: Any,

@@ -113,7 +113,7 @@ class Split:
         pairs = zip(made.scan.followers, made.following, strict=True)
         return [own.table.take(on_side(bits, number)) for own, bits in pairs]
 
-    def paths(self, side: str) -> list[Path | None]:
+    def paths(self, side: str) -> list[Any]:
         """The file of each row of a side: its own, or the one that it lists."""
         made, number = self._made, side_number(side)
         if made.scan.listed is None:

@@ -12,6 +12,7 @@ from astrosplit.auditing.commands import Flag, command
 from astrosplit.auditing.given_sides import DEFAULT_RADIUS
 from astrosplit.auditing.leaks import Leaks
 from astrosplit.auditing.sharing import Remedy
+from astrosplit.columns.copies import PIXELS
 from astrosplit.io.file_rows import FIELD_IN_BRACES
 from astrosplit.kernels.arrays import Array
 from astrosplit.rules.categories import Categories
@@ -73,7 +74,9 @@ def mending(recipe: Recipe, outcomes: Array, leaks: Leaks, invocation: Invocatio
     recipe, rule = _like_audited(recipe, outcomes), recipe.sources
     kinds = {kind for kind, rows in leaks.kinds.items() if rows}
     if rule is None and kinds & {"identical-pixels", "same-file", "identical-row"}:
-        own = "filename" if "identical-row" not in leaks.kinds else recipe.files or "COLUMN"
+        own = PIXELS if "identical-pixels" in kinds else "COLUMN"
+        own = "filename" if "identical-row" not in leaks.kinds else recipe.files or own
+        own = own.partition(",")[0]
         mended: Sources | None = Sources("+".join(FIELD_IN_BRACES.findall(own)) or own)
     elif rule and kinds - {"time-order"}:
         twins = "same-position" in kinds and not rule.on_sky

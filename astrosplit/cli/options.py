@@ -57,7 +57,7 @@ READING = [
     switch("--per-file", "Make each FITS file one row, as images are."),
     switch("--per-row", "Take the rows inside light curves and spectra."),
     value("--from-name", "PATTERN", "Columns from each path, as '{kind}/{ra}_{dec}_{}.png'."),
-    value("--files", "COL", "The column that lists each row's file."),
+    values("--files", "COL", "A column that lists each row's file."),
     values("--with companions", "FILE", "A table or array that follows the rows."),
     switch("--no-pixels", "Do not look for copies of pictures."),
 ]

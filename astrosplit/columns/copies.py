@@ -6,6 +6,7 @@ The middle of a large picture is compared first, and the rest only if that agree
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,10 @@ import numpy as np
 from astrosplit._core.progress import Advance, task
 from astrosplit._core.resources import require_memory
 from astrosplit.columns.dataset import Notes
+from astrosplit.io.extended import with_columns
 from astrosplit.io.headers import FitsFile
 from astrosplit.io.pictures import opened_pixels, plane_axes, quiet_pillow
-from astrosplit.io.table import Table
+from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.threads import blocks, in_parallel
@@ -27,6 +29,7 @@ from astrosplit.parallel.tables import Columns, Tables, only, stacked_columns, t
 
 # The spaces of their names. A `weak` middle is one whose whole picture is known too.
 EQUAL, MIDDLE, SAME_FILE = "names equal pixels", "names middle pixels", "names #file"
+PIXELS = "pixels"  # the id that a picture is itself
 _SAMPLE = 16  # pixels across
 _SMALL_FILE = 2**18  # values, which cost little beside opening the file
 _FEWEST_ROWS = 9  # that show an array to be the same for all
@@ -34,7 +37,7 @@ _FEWEST_ROWS = 9  # that show an array to be the same for all
 
 @dataclass(frozen=True)
 class FilePictures:
-    files: Sequence[Path | FitsFile]
+    files: Sequence[Path | FitsFile | bytes]
     rows: Array  # that have a file
     of_rows: Array  # the number of that file
     name = "the files"
@@ -98,18 +101,69 @@ class ArrayPictures:
                 yield at, np.moveaxis(cells, plane_axes(cells.shape[1:]), (-2, -1))
 
 
+class EncodedPictures(ArrayPictures):
+    """Hugging Face's: each cell has the `bytes` of a file, or else its `path`."""
+
+    def prints(self, wanted: Array | None, advance: Advance) -> Array:
+        found = np.zeros((len(self.rows), 2), np.uint64)
+        for at, own in self._files(wanted):
+            found[at] = own.prints(None if wanted is None else wanted[at], advance)
+        return found
+
+    def pictures(self, wanted: Array) -> Iterator[tuple[int, Array]]:
+        for at, own in self._files(wanted):
+            yield from own.pictures(wanted[at])
+
+    def _files(self, wanted: Array | None) -> Iterator[tuple[Array, FilePictures]]:
+        blocks_of_paths = self.table.cell_blocks(f"{self.column}.path")
+        first, paths = 0, [path for own in blocks_of_paths for path in own.to_pylist()]
+        for cells in self.table.cell_blocks(f"{self.column}.bytes"):
+            at = np.arange(first, first := first + len(cells))
+            files = [
+                content or (Path(paths[row]) if os.path.isfile(paths[row] or "") else b"")
+                for row, content in zip(at, cells.to_pylist(), strict=True)
+            ]
+            yield at, FilePictures(files, self.rows[at], np.arange(len(at)))
+
+
 Pictures = FilePictures | ArrayPictures
+
+
+def pictures_in(table: Table, first: int = 0) -> list[ArrayPictures]:
+    """`first` is the number of its first row."""
+    rows, shapes = np.arange(first, first + table.rows), table.array_shapes()
+    return [
+        (ArrayPictures if name in shapes else EncodedPictures)(table, name, rows)
+        for name in picture_columns(table)
+    ]
+
+
+def with_pixel_ids(table: Table) -> Table:
+    """With a column that is equal for copies of its first picture, for sets that have no id."""
+    has_one = PIXELS in table.fields_by(str) and table.is_scalar(PIXELS)
+    if has_one or not (table.whole_files or picture_columns(table)):
+        return table
+    return with_columns(table, {Field(PIXELS): _pixel_ids})
+
+
+def _pixel_ids(table: Any) -> Column:
+    rows = np.arange(table.rows)
+    files = getattr(table, "files", table.paths) if table.whole_files else None
+    own = FilePictures(files, rows, rows) if files else pictures_in(table)[0]
+    with task("Reading pixels", table.rows) as advance:
+        return Column(own.prints(rows >= 0, advance)[:, 1])
 
 
 def picture_columns(table: Table) -> list[str]:
     """In a catalogue only images count: its small matrices and vectors are often equal."""
     shapes = {name: (1, *own) for name, own in table.array_shapes().items()}
     sizes = {name: [own[at] for at in plane_axes(own)] for name, own in shapes.items()}
+    names = table.fields_by(str)
     return [
         name
         for name, (high, wide) in sizes.items()
         if (high * wide >= 16 if table.holds_arrays else min(high, wide) >= 8)
-    ]
+    ] + [own[:-6] for own in names if own.endswith(".bytes") and f"{own[:-6]}.path" in names]
 
 
 def find_copies(sets: Sequence[Pictures], doubtful: Array, notes: Notes) -> Tables:

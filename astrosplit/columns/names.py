@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from astrosplit._core.errors import ColumnError, MissingColumnError, listing, suggestion
+from astrosplit.io.file_rows import FROM_NAME
 from astrosplit.io.table import Field, Table
 
 
@@ -68,6 +69,7 @@ def no_such_column(table: Table, name: str) -> MissingColumnError:
     return MissingColumnError(
         f"There is no column {name!r} in {table.name}.{suggestion(name, names)}",
         f"Name one of its columns: {listing(names, 40)}",
+        *[FROM_NAME] * table.whole_files,
     )
 
 

@@ -76,11 +76,8 @@ class Partitions:
         """The `row` and `hash` of each picture and listed file, by kind of name."""
         found, doubtful = {}, np.zeros(0, np.uint64)
         if self.listed:
-            rows = np.flatnonzero(self.listed.of_rows >= 0)
-            found[SAME_FILE] = {
-                "row": rows,
-                "hash": self.listed.identities[self.listed.of_rows[rows]],
-            }
+            rows, numbers = self.listed.entries
+            found[SAME_FILE] = {"row": rows, "hash": self.listed.identities[numbers]}
         if not self.pictures:
             return found
         for own in (part[MIDDLE] for part in remembered or () if MIDDLE in part):

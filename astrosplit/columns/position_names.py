@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from astrosplit._core.errors import MissingColumnError, listing
 from astrosplit.columns.names import find_composite, leaf, plain
+from astrosplit.io.file_rows import FROM_NAME
 from astrosplit.io.table import Field, Table
 
 GALACTIC = "galactic"
@@ -110,6 +111,7 @@ def no_position(table: Table) -> MissingColumnError:
         f"No columns in {table.name} have a usual name for RA and Dec. "
         + (holds or f"It has: {listing((field.name for field in table.fields), 40)}."),
         ("Name them, or twice a column that holds both", "--ra COLUMN --dec COLUMN"),
+        *[FROM_NAME] * table.whole_files,
     )
 
 

@@ -76,7 +76,7 @@ def are_cutouts(items: Sequence[Any]) -> bool:
         return False
     if not any(pictures := list(map(is_picture_name, items))):
         is_npy = (suffix_of(item) == ".npy" for item in items)
-        return len(items) > 1 and all(is_npy) and all(map(is_bare_array, items[:9]))
+        return all(is_npy) and all(map(is_bare_array, items[:9])) and not _are_stacks(items)
     if not all(pictures):
         raise RequestError(
             f"The inputs mix pictures with other files, such as {items[pictures.index(False)]}.",
@@ -84,6 +84,13 @@ def are_cutouts(items: Sequence[Any]) -> bool:
             ("If it should follow them", "--with FILE"),
         )
     return True
+
+
+def _are_stacks(items: Sequence[Path]) -> bool:
+    """Whether each array has many objects: it has four axes, or there is only one for each side."""
+    shapes = [open_tables(own, None)[0].array_shapes().values() for own in items[:9]]
+    axes = {max(map(len, own), default=0) + 1 for own in shapes}
+    return max(axes) > 3 or len(items) <= 3 * len(axes)
 
 
 def reads_whole_files(items: list[Any], choose: Callable[[list[Any]], list[Table]]) -> bool:

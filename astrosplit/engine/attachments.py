@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import RequestError, listing
+from astrosplit._core.errors import RequestError, counted, listing
 from astrosplit._core.progress import Advance
 from astrosplit.columns.listed_files import ListedFiles
 from astrosplit.columns.names import find_field
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.follow import on_side
 from astrosplit.io.file_rows import FileTable
-from astrosplit.io.inputs import is_folder
+from astrosplit.io.inputs import files_under, is_folder
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.side_files import (
     SideFiles,
@@ -27,6 +27,8 @@ from astrosplit.output.side_files import (
     with_suffixes,
 )
 from astrosplit.rules.sides import EXCLUDED, SIDES
+
+_OLD_SIDES = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 
 
 class Attachments:
@@ -54,9 +56,9 @@ class Attachments:
         if whole:
             if options.format not in (None, "fits"):
                 raise RequestError("Whole files cannot be converted.", "Leave out --format.")
-            places = below_folders(mains, [own for own in scan.sources if is_folder(own)])
+            places = below_folders(mains, folders := [*filter(is_folder, scan.sources)])
             self._place(scan.reader.table(0), places, np.arange(len(sides)), sides)
-            self._note_absent_classes()
+            self._note_folders(folders, [*mains, *(own.item for own in scan.followers)])
         elif scan.listed:
             self._place_listed(scan.listed, mains, sides)
         tables = [own.table for own in scan.followers]
@@ -105,47 +107,66 @@ class Attachments:
     def _place(self, files: FileTable, places: Sequence[str], numbers: Array, sides: Array) -> None:
         pairs = dict.fromkeys(zip(numbers.tolist(), sides.tolist(), strict=True))
         self._files = files
-        self._placed = [(n, f"{SIDES[side]}/{places[n]}") for n, side in pairs if n >= 0]
+        self._placed = [(n, f"{SIDES[side]}/{places[n]}") for n, side in pairs]
         if not self._options.copy:
             self.findings.append("The sides hold symbolic links to the files; --copy copies.")
 
     def _place_listed(self, listed: ListedFiles, mains: Sequence[Any], sides: Array) -> None:
         """Tables keep their folders too, so that their relative paths lead to the same files."""
-        made, files = self._made, str(self._made.recipe.files)
+        made, files = self._made, str(self._made.recipe.files).split(",")
+        patterns, (listing_rows, listed_numbers) = files.copy(), listed.entries
         folders = [os.path.abspath(own.parent if isinstance(own, Path) else "") for own in mains]
         places = listed.places(root := os.path.commonpath(folders))
-        self._place(listed.table, places, listed.of_rows, sides)
+        self._place(listed.table, places, listed_numbers, sides[listing_rows])
         assert self.table_names is not None
         for i, folder in enumerate(os.path.relpath(own, root) for own in folders):
             self.table_names[i] = os.path.normpath(f"{folder}/{Path(self.table_names[i]).name}")
-            rows = range(*made.rows.file_starts[i : i + 2])
-            cells = [listed.cells[row] for row in rows]
-            moved = {
-                k: os.path.relpath(places[listed.of_rows[rows[k]]], folder)
-                for k, cell in enumerate(cells)
-                if ".." in cell.split("/") and not os.path.isabs(cell)
-            }
-            for k, place in ((k, own) for k, own in moved.items() if own != cells[k]):
-                if "{" in files:  # no column holds the path, so the pattern changes
-                    fixed = files[: files.rfind("/", 0, files.index("{")) + 1]
-                    start = place.removesuffix(cells[k].removeprefix(fixed))
-                    self.record["files"] = start + files.removeprefix(fixed)
+            rows = slice(*made.rows.file_starts[i : i + 2])
+            for k, given in enumerate(files):
+                cells, numbers = [own[k] for own in listed.cells[rows]], listed.of_rows[rows, k]
+                new = [
+                    os.path.relpath(places[number], folder)
+                    if ".." in cell.split("/") and not os.path.isabs(cell)
+                    else cell
+                    for cell, number in zip(cells, numbers.tolist(), strict=True)
+                ]
+                if not (moved := [own for own in zip(cells, new, strict=True) if own[0] != own[1]]):
+                    continue
+                if "{" in given:  # no column holds the path, so the pattern changes
+                    fixed = given[: given.rfind("/", 0, given.index("{")) + 1]
+                    start = moved[0][1].removesuffix(moved[0][0].removeprefix(fixed))
+                    patterns[k] = start + given.removeprefix(fixed)
+                    self.record["files"] = ",".join(patterns)
                 else:
-                    field = find_field(made.scan.table_of(i), files)
-                    new = np.array([moved.get(k, cell) for k, cell in enumerate(cells)])
-                    self.edits[i] = {field.name if field else files: new}
-                    self.findings.append(f"Paths with '..' in {files!r} now lead into each side.")
-                break
+                    field = find_field(made.scan.table_of(i), given)
+                    self.edits.setdefault(i, {})[field.name if field else given] = np.array(new)
+                    self.findings.append(f"Paths with '..' in {given!r} now lead into each side.")
 
-    def _note_absent_classes(self) -> None:
-        folders = {tuple(name.split("/")[:2]) for _, name in self._placed if name.count("/") == 2}
-        sides, classes = ({own[k] for own in folders} for k in (0, 1))
-        absent = [f"{s}/{c}" for s in sorted(sides - {"excluded"}) for c in sorted(classes)]
-        if absent := [own for own in absent if tuple(own.split("/")) not in folders]:
+    def _note_folders(self, inputs: Sequence[Any], taken: Sequence[Any]) -> None:
+        """What a loader would make of the sides, and what the input folders hold besides."""
+        parts = [name.split("/") for _, name in self._placed]
+        if old := sorted({own[1] for own in parts if own[2:] and own[1].lower() in _OLD_SIDES}):
+            self.findings.append(
+                f"The sides have folders called {listing(old)}, which a loader takes for sides or "
+                "classes. To merge them, give those folders as the inputs."
+            )
+        folders = {(own[0], own[1]) for own in parts if len(own) == 3 and own[0] != "excluded"}
+        sides, classes = (sorted({own[k] for own in folders}) for k in (0, 1))
+        absent = [f"{s}/{c}" for s in sides for c in classes if (s, c) not in folders]
+        if absent and len(folders) > len(classes):  # else a folder is an object
             self.findings.append(
                 f"No file went to {listing(absent, 3)}. If folders are classes, a loader will "
                 "number them differently on each side; --stratify spreads each class."
             )
+        used = {own.name for own in taken if isinstance(own, Path)}
+        for folder in inputs:
+            if others := [
+                own.name
+                for own in files_under(Path(folder).expanduser(), set())
+                if own.name not in used
+            ]:
+                words = f"{counted(len(others), 'other file')} in {folder}, such as {others[0]}"
+                self.not_checked.append(f"What was left out: {words}.")
 
 
 _SIDE_OF_BIT = np.array([EXCLUDED, 0, 1, 0, 2, 0, 0, 0, EXCLUDED], np.uint8)

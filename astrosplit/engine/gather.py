@@ -22,9 +22,9 @@ from astrosplit._core.errors import (
     counted,
     shell_word,
 )
-from astrosplit.columns.copies import ArrayPictures, FilePictures, Pictures, picture_columns
+from astrosplit.columns.copies import FilePictures, Pictures, picture_columns, pictures_in
 from astrosplit.columns.dataset import Notes
-from astrosplit.columns.listed_files import ListedFiles, path_fields, read_paths
+from astrosplit.columns.listed_files import ListedFiles, path_fields, read_paths, unused_paths
 from astrosplit.columns.numbers import as_numbers
 from astrosplit.columns.table_choice import are_cutouts, first_suitable
 from astrosplit.engine.loans import Loan, has_id, plan_loan, wants_of
@@ -123,7 +123,8 @@ def _only_follow(items: Sequence[Any], recipe: Recipe) -> list[bool]:
                 return bool(own.table.array_shapes()) and not own.by_id
         return is_bare_array(item)
 
-    found = list(map(follows, items))
+    if all(found := list(map(follows, items))):  # as X and y: the pictures lead
+        found = [not picture_columns(open_companion(own, recipe).table) for own in items]
     return [False] * len(items) if all(found) else found
 
 
@@ -185,7 +186,7 @@ def _paired(follower: Follower, scanned: Scan) -> Follower:
             columns = _numbers(head, [*POINTERS, *["NOBS"] * ("NOBS" in head.fields_by(str))])
             found = read_pointers(columns, _numbers(phot, ["MJD"])["MJD"], (head.name, phot.name))
             return follower._replace(rows=spans[number], partner=number, pointers=found)
-    for table in follower.tables:
+    for table in (own for own in follower.tables if own.is_ordered):
         table.rows = sum(window.rows for window in table.windows(2**20))
         follows = follower._replace(tables=[table])
         if table.rows == scanned.main_rows:
@@ -195,6 +196,11 @@ def _paired(follower: Follower, scanned: Scan) -> Follower:
             words = f"{table.name} follows {scanned.rows.files[number]} row for row."
             scanned.notes.findings.append(words)
             return follows._replace(rows=spans[number], partner=number)
+    if not follower.table.is_ordered:
+        raise RequestError(
+            f"The groups of {follower.table.name} have no id column, and no order to follow in.",
+            ("If their names are the ids", "--id 'COLUMN|group'"),
+        )
     raise DataError(
         f"{follower.table.name} has {counted(follower.table.rows, 'row')}, and the main input has "
         f"{scanned.main_rows:,}. It has no id column either, so its rows cannot follow.",
@@ -235,13 +241,9 @@ def _pictures(scanned: Scan) -> list[Pictures]:
         if not scanned.rows.whole_files and (reader.held or part.has_pictures or is_held(content)):
             tables.append((reader.table(number, content), int(reader.starts[number])))
     if listed := scanned.listed:
-        rows = np.flatnonzero(listed.of_rows >= 0)
-        found.append(FilePictures(listed.table.paths, rows, listed.of_rows[rows]))
+        found.append(FilePictures(listed.table.paths, *listed.entries))
     for table, first in tables:
-        found += [
-            ArrayPictures(table, name, np.arange(first, first + table.rows))
-            for name in picture_columns(table)
-        ]
+        found += pictures_in(table, first)
     return found
 
 
@@ -274,6 +276,9 @@ def _notice_unused(scanned: Scan, recipe: Recipe) -> None:
             )
         elif path.suffix in _ARRAY_SUFFIXES[:2]:
             notes.not_checked.append(f"{path}, which lies beside the input and was not used.")
+    if files and not recipe.files and (column := unused_paths(files[0], scanned.table_of(0))):
+        flag = f"--files {shell_word(column)}"
+        notes.warn(f"{column!r} lists files, which were not used. To take them along: {flag}")
     for source in scanned.sources if files and not recipe.files else ():
         if is_folder(source):
             names = (name for _, _, own in os.walk(source) for name in own)

@@ -31,6 +31,7 @@ class Extended(Table):
         self.fields = [*(own for own in table.fields if own.name not in self._added), *added]
         self.name, self.filename, self.is_nameless = table.name, table.filename, table.is_nameless
         self.meta, self.size, self.rows = table.meta, table.size, table.rows
+        self.holds_arrays = table.holds_arrays
         self.stored: Table = table.stored if isinstance(table, Extended) else table
         self.follows_id: bool = blank or getattr(table, "follows_id", False)
 
@@ -48,6 +49,9 @@ class Extended(Table):
 
     def cell_blocks(self, name: str) -> Iterator[Any]:
         return super().cell_blocks(name) if name in self._added else self.inner.cell_blocks(name)
+
+    def array_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {k: own for k, own in self.inner.array_shapes().items() if k not in self._added}
 
     def is_scalar(self, name: str) -> bool:
         return name in self._added or self.inner.is_scalar(name)

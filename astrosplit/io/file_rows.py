@@ -19,6 +19,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 
 FIELD_IN_BRACES = re.compile(r"\{([^{}/]*)\}")
+FROM_NAME = ("Take columns from the files' names", "--from-name '{kind}/{ra}_{dec}_{}.png'")
 _MOST_FIELDS = 20
 
 
@@ -81,7 +82,7 @@ def columns_from_names(pattern: str, paths: Sequence[Path]) -> dict[str, Column]
         raise RequestError(
             f"The pattern {pattern!r} must have 1 to {_MOST_FIELDS} fields in braces, "
             "each with a name of its own.",
-            ("For example", "--from-name '{kind}/{ra}_{dec}_{}.png'"),
+            FROM_NAME,
         )
     # Up to the last field of a component, the first text that fits is the one. Saying so keeps a
     # name that does not match from trying every way to be cut.

@@ -38,6 +38,8 @@ def find_objects(file: StoredFile, root: Any) -> ObjectTable | None:
 class ObjectTable(Hdf5File):
     """Its columns are the attributes and datasets of the first groups, and their attributes."""
 
+    is_ordered = False  # HDF5 lists 10 before 2
+
     def __init__(self, file: StoredFile, parent: Any, names: list[str]) -> None:
         super().__init__(file)
         self.path, self.names, self.rows = parent.name, names, len(names)

@@ -41,6 +41,8 @@ def wrap_table(table: Any) -> InMemory:
         return _ArrowTable(table)
     if isinstance(table, np.ndarray) and table.dtype.names and table.ndim == 1:
         return _StructuredArray(table)
+    if isinstance(table, np.ndarray) and table.ndim > 1:
+        return BareArray({"array": table})
     if isinstance(table, Mapping):
         return _ArrayDict(table)
     if is_lazy(table):
@@ -315,7 +317,7 @@ class _ArrayDict(InMemory):
 
 
 class BareArray(_ArrayDict):
-    """A companion that is one array, with a row along its first axis."""
+    """One array, with a row along its first axis."""
 
     name, format, suffix, holds_arrays = "the array", "npy", ".npy", True
 

@@ -112,7 +112,7 @@ def _files(path: Path, kinds: Sequence[Kind], skipped: set[str]) -> list[Path]:
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
-        entries = _files_under(path, set())
+        entries = files_under(path, set())
         links = any(own.is_symlink() for own in entries)
         for kind in kinds:
             if found := kept((own.path for own in entries if kind(own.name)), links):
@@ -128,7 +128,7 @@ def _files(path: Path, kinds: Sequence[Kind], skipped: set[str]) -> list[Path]:
     raise FileError(f"There is no file {path}.", "Check the path.")
 
 
-def _files_under(folder: Path, seen: set[Path]) -> list[os.DirEntry[str]]:
+def files_under(folder: Path, seen: set[Path]) -> list[os.DirEntry[str]]:
     """Without hidden files, earlier output folders, and the margins and indexes of HATS."""
     if not _is_new(folder, seen):
         return []
@@ -142,7 +142,7 @@ def _files_under(folder: Path, seen: set[Path]) -> list[os.DirEntry[str]]:
             continue
         if entry.is_dir():
             own = Path(entry)
-            found += [] if (own / OWN_FOLDER).exists() else _files_under(own, seen)
+            found += [] if (own / OWN_FOLDER).exists() else files_under(own, seen)
         elif isinstance(entry, os.DirEntry) and entry.is_file():
             found.append(entry)
     check_complete(folder, (Path(own) for own in found if is_table_name(own.name)))

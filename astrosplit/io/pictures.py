@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 MOST_PIXELS = 2**26
 NO_PIXELS = ("or do not look for copies", "--no-pixels")
 _FITS_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
 _MAPPED_BYTES = 2**18
 
 
@@ -41,17 +43,20 @@ def quiet_pillow() -> Iterator[None]:
 
 
 @contextmanager
-def opened_pixels(file: Path | FitsFile) -> Iterator[Any]:
+def opened_pixels(file: Path | FitsFile | bytes) -> Iterator[Any]:
     """An array whose last axes are rows and columns; None if the file is of another kind.
 
     A large one is read only as far as it is sliced. A FITS file with no image gives the bytes of
     its first table, as one row.
     """
-    path = file.path if isinstance(file, FitsFile) else file
+    path: Any = "A cell" if isinstance(file, bytes) else getattr(file, "path", file)
     try:
+        if isinstance(file, bytes):
+            yield _picture(io.BytesIO(file)) if file.startswith(_SIGNATURES) else None
+            return
         with streamed(path) as stream:
             start = stream.peek(9)
-            if is_picture_name(path) or start.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+            if is_picture_name(path) or start.startswith(_SIGNATURES):
                 yield _picture(stream)
             elif start.startswith(b"SIMPLE  ="):
                 yield from _image(file if isinstance(file, FitsFile) else FitsFile(path), stream)

@@ -111,6 +111,7 @@ class Table(ABC):
     fields: Sequence[Field]
     whole_files = False  # each row is a file, with keywords of its own
     holds_arrays = False  # its format is one for arrays, more than for catalogues
+    is_ordered = True  # its rows are in the order in which they were written
     meta: Mapping[Any, Any] = MappingProxyType({})  # keywords, unless a format looks them up itself
     size = 0  # of its file, in bytes
     rows = 0  # in text, known only once `read` has run

@@ -17,6 +17,7 @@ from astrosplit.calibration.dependencies import dependency_fields, report_fields
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.angles import amount_text, parse_angle
 from astrosplit.columns.classes import MOST_CLASSES
+from astrosplit.columns.copies import PIXELS, with_pixel_ids
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
@@ -88,7 +89,7 @@ class Recipe:
         self._normalise("salt", str)
         self._normalise("hdu", str)
         self._normalise("from_name", str)
-        self._normalise("files", str)
+        self._normalise("files", lambda own: ",".join(map(str, as_tuple(own))))
         self._normalise("missing", _as_texts)
         self._normalise("bins", _as_bins)
         self._normalise("buffer", amount_text)
@@ -184,6 +185,8 @@ class Recipe:
         """With `names` if it has no header, and the columns that `from_name` takes from paths."""
         if isinstance(table, StoredTable) and (names := self.report.header_options.names):
             table = table.with_names(names)
+        if self.sources and PIXELS in self.sources.ids:
+            table = with_pixel_ids(table)
         if not (self.from_name and isinstance(table, FileTable | StoredTable)):
             return table
         whole = isinstance(table, FileTable)
@@ -313,6 +316,7 @@ class Recipe:
                 "No rule says what the test should stand for.",
                 ("New sources, by id", "--id COLUMN"),
                 ("New sources, by position", "--radius 1arcsec"),
+                ("New pictures, which have neither", "--id pixels"),
                 ("Other nights", "--period night"),
                 ("The future", "--future"),
                 ("Another instrument", "--instrument COLUMN"),

@@ -262,3 +262,13 @@ def test_one_table_an_object_takes_its_id_from_its_name(split, csv, partition_ro
     out = split(folder, "--from-name", "lc_{id}.csv", "--id", "id", "--test-from", 60050).out
     assert files_in(out / "test") == sorted(f"lc_{star}.csv" for star in TEST)
     assert [own.values.tolist() for own in asp.load(out).test] == [[[60100]]] * 6
+
+
+def test_hdf5_groups_follow_by_their_names_and_never_by_their_order(split, csv, tmp_path):
+    with h5py.File(tmp_path / "stamps.h5", "w") as root:
+        for name, pixels in zip(IDS, noise(12), strict=True):
+            root[f"{name}/image"] = pixels
+    given = csv(OBJECTS.to_csv(index=False)), "--with", tmp_path / "stamps.h5"
+    assert split(*given, "--id", "id").refused("no order", "|group")
+    with h5py.File(split(*given, "--id", "id|group").out / "test/stamps.h5") as root:
+        assert sorted(map(int, root)) == sorted(TEST)

@@ -1,6 +1,7 @@
 """Folders of pictures, tables that list files, and copies."""
 
 import io
+import itertools
 import os
 import shlex
 import struct
@@ -21,7 +22,7 @@ from PIL import Image
 
 import astrosplit as asp
 from astrosplit.columns import copies
-from tests.oracles import components, ids_on_sides, side
+from tests.oracles import components, ids_on_sides, same_partition, side
 from tests.pictures import are_copies, files_in, noise, save, turns
 
 TRAIN, _, TEST = ids_on_sides(12)
@@ -317,3 +318,84 @@ def test_copies_keep_the_sides_of_last_digits_and_share_a_fold():
     assert result.test["id"].tolist() == [*range(20), 95]
     for _, tested in asp.folds(ids, asp.Sources("id"), companions=stamps):
         assert (10 in tested) == (95 in tested)
+
+
+@pytest.mark.parametrize("names", [["X"], ["X", "y"]])
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3), (40,)])
+def test_an_array_for_each_side_is_audited_by_its_rows_and_mended(
+    audit, split, tmp_path, names, shape
+):
+    stamps, flags = noise(40, shape), []
+    stamps[30:] = stamps[:10, ::-1]
+    for name, rows in (("train", slice(30)), ("test", slice(30, 40))):
+        for kind, values in zip(names, (stamps, np.arange(40) % 2), strict=False):
+            flags += f"--{name}", save(tmp_path / f"{kind}_{name}.npy", values[rows])
+    run = audit(*flags)
+    assert (run.status, run.report["leaks"]["kinds"]["identical-pixels"]) == (1, 10)
+    mended = split(*shlex.split(run.report["leaks"]["command"])[2:-2])
+    assert same_partition(mended.assignments.group, np.arange(40) % 30)
+    assert asp.audit(train=stamps[:30], test=stamps[30:]).leaks.test_share == 1
+
+
+def test_a_set_with_no_id_is_split_by_its_pixels_and_a_turn_changes_no_side(split, tmp_path):
+    def sides(name, stamps):
+        np.savez(tmp_path / name, images=stamps, label=np.arange(40) % 2)
+        return split(tmp_path / name, "--id", "pixels")
+
+    stamps = noise(40)
+    first, turned = sides("a.npz", stamps), sides("b.npz", np.rot90(stamps, axes=(1, 2))[::-1])
+    assert list(first.assignments.split) == list(turned.assignments.split[::-1])
+    tested = stamps[first.assignments.split == "test"]
+    np.testing.assert_array_equal(asp.load(first.out).test["images"], tested)
+    for i, own in enumerate(stamps):
+        save(tmp_path / f"in/{i:02}.png", own)
+    assert split(tmp_path / "in", "--id", "pixels").assignments.split.equals(
+        first.assignments.split
+    )
+
+
+def test_copies_are_found_in_a_table_that_borrows_its_classes(split, csv, tmp_path):
+    stamps = noise(20)
+    np.savez(tmp_path / "set.npz", id=np.arange(40), images=np.concatenate([stamps, stamps]))
+    labels = csv({"id": range(40), "kind": ["a", "b"] * 20})
+    run = split(tmp_path / "set.npz", "--with", labels, "--id", "id", "--stratify", "kind")
+    assert same_partition(run.assignments.group, np.arange(40) % 20)
+
+
+@pytest.mark.parametrize("is_embedded", [True, False])
+def test_copies_in_a_column_of_hugging_face_images(split, audit, tmp_path, is_embedded):
+    stamps = [*noise(20), *(np.rot90(own) for own in noise(10))]
+    paths = [save(tmp_path / f"in/{i}.png", own) for i, own in enumerate(stamps)]
+    cells = [{"bytes": own.read_bytes() * is_embedded or None, "path": str(own)} for own in paths]
+    table = pd.DataFrame({"id": range(31), "image": [*cells, {"bytes": b"a sound", "path": None}]})
+    for name, rows in (("all", table), ("train", table[:20]), ("test", table[20:])):
+        rows.to_parquet(tmp_path / f"{name}.parquet", row_group_size=7)
+    groups = [*range(20), *range(10), 20]
+    assert same_partition(split(tmp_path / "all.parquet", "--id", "id").assignments.group, groups)
+    run = audit(
+        "--train", tmp_path / "train.parquet", "--test", tmp_path / "test.parquet", html=True
+    )
+    assert (run.out / "report.html").read_text().count("data:image/png") == 20
+    rows = pytest.importorskip("datasets").Dataset.from_pandas(table).select(range(30, -1, -1))
+    assert same_partition(asp.split(rows, asp.Sources("id")).groups, groups[::-1])
+
+
+def test_a_row_may_list_a_file_for_each_band(split, csv, tmp_path):
+    ids, stamps = [*TRAIN, *TEST], iter(noise(48))
+    for band, name in itertools.product("gr", ids):
+        save(tmp_path / f"{band}/{name}.png", next(stamps))
+    table = csv({"id": ids, "file": [f"../g/{own}.png" for own in ids]}, "tables/labels.csv")
+    out = split(table, "--id", "id", "--files", "file", "--files", "../r/{id}.png").out
+    found = [[(p.parent.name, int(p.stem)) for p in own] for own in asp.load(out).paths("test")]
+    assert found == [[("g", own), ("r", own)] for own in TEST]
+    assert len(files_in(out / "test")) == 2 * len(TEST) + 1
+    assert "--files file" in split(table, "--id", "id").stdout
+
+
+def test_what_a_folder_loses_or_would_confuse_a_loader_with_is_mentioned(split, tmp_path):
+    for i, own in enumerate(noise(24)):
+        save(tmp_path / f"in/{'train' if i % 3 else 'test'}/{i}.{'png' if i else 'bmp'}", own)
+    assert split(tmp_path / "in", "--radius", "1arcsec").refused("--from-name")
+    report = split(tmp_path / "in", "--id", "filename", "--balance").report
+    assert any("1 other file" in own and "0.bmp" in own for own in report["not_checked"])
+    assert any("folders called test, train" in own for own in report["findings"])
