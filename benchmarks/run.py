@@ -30,6 +30,9 @@ SUITES = {
     "dask_scaling": "at_scale",
     "lsdb_match": "at_scale",
     "features": "features",
+    "appending": "pipeline",
+    "many_nights": "pipeline",
+    "alerts": "pipeline",
     "churn": "on_files",
     "stilts_groups": "on_files",
 }

@@ -1,7 +1,7 @@
-"""A pipeline that splits each week's release, and keeps every star on the side it had.
+"""A pipeline that appends each week's rows to one split, and tells each alert's side at once.
 
-The releases are the simulated survey, as it stood in each of its first weeks with data.
-Run it as `python examples/weekly_pipeline.py FOLDER`.
+The rows are those of the simulated survey, in its first weeks with data.
+Run it as `python examples/weekly_pipeline.py FOLDER`. A second run changes nothing.
 """
 
 import logging
@@ -15,22 +15,22 @@ import astrosplit as asp
 log = logging.getLogger("pipeline")
 
 
-def releases(count=4):
+def weeks(count=4):
     survey = pd.read_csv(Path(__file__).with_name("survey.csv"))
-    weeks = (survey.mjd - survey.mjd.min()) // 7 + 1
-    for week in weeks.unique()[:count]:
-        yield f"week-{week:02.0f}", survey[weeks <= week]
+    return [*survey.groupby((survey.mjd - survey.mjd.min()) // 7 + 1)][:count]
 
 
 def run(folder):
-    previous = None
-    for name, rows in releases():
-        result = asp.split(rows, asp.Sources(radius="1arcsec"), balance=True, previous=previous)
-        report = result.write(folder / name, html=False)
-        log.info("%s: %r %s", name, result, " ".join(report.findings))
+    for week, rows in weeks():
+        result = asp.split(rows, asp.Sources(radius="1arcsec"), previous=folder, append=True)
+        report = result.write(folder, html=False)
+        log.info("Week %d: %s", week, report.findings[0])
         if report.leaked:
             sys.exit(report.verdict)
-        previous = folder / name
+
+    split = asp.load(folder)  # a service does this once, and then asks about each alert
+    alert = {"ra": 149.124656, "dec": 2.662536}
+    log.info("The alert at %s is %s.", alert, split.assign(alert)[0])
 
 
 if __name__ == "__main__":
@@ -41,5 +41,5 @@ if __name__ == "__main__":
     try:
         run(Path(sys.argv[1]))
     except asp.AstrosplitError as error:
-        log.error("The release was refused: %s", error)
+        log.error("The rows were refused: %s", error)
         sys.exit(2)

@@ -57,13 +57,12 @@ def test_a_catalogue_with_no_plateau_needs_its_radius(run, tmp_path):
 def test_no_star_changes_side_between_weeks(run, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     run("weekly_pipeline.py", tmp_path)
-    weeks = sorted(tmp_path.iterdir())
-    assert len(weeks) == sum(record.name == "pipeline" for record in caplog.records) == 4
+    run("weekly_pipeline.py", tmp_path)
+    assert sum("Nothing was changed" in record.message for record in caplog.records) == 4
     rows = pd.concat(
-        pd.read_parquet(week / f"{side}.parquet").assign(side=side)
-        for week in weeks
-        for side in ("train", "test")
+        pd.read_parquet(tmp_path / side).assign(side=side) for side in ("train", "test")
     )
+    assert not rows.duplicated().any()
     assert set(sides_of_stars(rows)) == {1}
 
 

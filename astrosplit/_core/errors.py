@@ -93,6 +93,10 @@ class DataError(AstrosplitError):
     """The values cannot give a sound split."""
 
 
+class NoRowsError(DataError):
+    """The inputs are empty."""
+
+
 class OutputError(AstrosplitError):
     """The output cannot be written, or would destroy something."""
 

@@ -26,7 +26,7 @@ from astrosplit.releases.memory import Memory
 from astrosplit.rules.rule import Linker
 from astrosplit.rules.sides import CODES, CONFLICT, TEST, TWIN
 
-_EXCEPTIONS = ("new-validation", "fresh-test", "replace")
+_EXCEPTIONS = ("new-validation", "fresh-test", "replace", "advance")
 _MOST_NAMED = 10
 
 

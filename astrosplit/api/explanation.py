@@ -160,10 +160,12 @@ def _reason(recipe: Recipe, balanced: bool, side: int, position: int) -> str:
         return "it joins sources that earlier releases had put on different sides"
     if side == TWIN:
         return "it lies within an arcsecond of a source with another id, which is on another side"
+    if recipe.first_seen:
+        return "the time at which it was first seen decides, and not the hash"
     if balanced:
         return "a balance put it there, or its hash if it came later, and it is remembered"
     if recipe.shares.by_hash(np.array([position], np.uint64))[0] != side:
-        return "it is remembered there: a fresh test or a new validation share overrode the hash"
+        return "it is remembered there, from adopted sides, a fresh test or a new validation share"
     test, validation = float(recipe.shares.test), float(recipe.shares.validation)
     middle = f", validation below {test + validation:g}" if validation else ""
     return f"the hash gives test below {test:g}{middle}, and train above"

@@ -14,12 +14,13 @@ import numpy as np
 
 from astrosplit._core.arguments import as_tuple
 from astrosplit._core.errors import AstrosplitWarning, RequestError
-from astrosplit.api.result import Split, as_labels
+from astrosplit.api.result import Request, Split, as_labels
 from astrosplit.auditing.commands import shortest_inputs
 from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import read_keys
+from astrosplit.engine.append import append_split
 from astrosplit.engine.audit import run_audit
 from astrosplit.engine.folds import Folds, make_folds
 from astrosplit.engine.gather import open_inputs
@@ -29,12 +30,12 @@ from astrosplit.engine.summarise import summarise
 from astrosplit.engine.write import write_audit, write_split
 from astrosplit.io.inputs import as_list, names_several
 from astrosplit.output.folder import OutputFolder, refusing
-from astrosplit.output.previous import predecessor
+from astrosplit.output.previous import holds_split, predecessor
 from astrosplit.output.side_files import WriteOptions
 from astrosplit.rules.cut import time_cut
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.rule import Rule
-from astrosplit.rules.sides import EXCLUDED, SIDES
+from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN
 from astrosplit.rules.sources import Sources
 from astrosplit.rules.timeline import as_text
 
@@ -59,6 +60,7 @@ def split(
     folds: int | None = None,
     purge: Names = (),
     together: Names = (),
+    first_seen: bool | None = None,
     hdu: str | int | None = None,
     per_file: bool | None = None,
     from_name: str | None = None,
@@ -70,6 +72,8 @@ def split(
     all_new: bool = False,
     fresh_test: bool = False,
     replace: bool = False,
+    advance: bool = False,
+    append: bool = False,
     scheduler: Any = None,
     **report: Any,
 ) -> Split:
@@ -78,8 +82,8 @@ def split(
     Parameters
     ----------
     table
-        A path or pattern, an astropy Table, a pandas, Arrow, Polars or Dask frame, a structured
-        array, a dict of arrays, or a list of these, which are split as one.
+        A path, pattern or URL, an astropy Table, a pandas, Arrow, Polars or Dask frame, a
+        structured array, a dict of arrays, or a list of these, which are split as one.
     *rules
         `Sources`, `Periods`, `Categories`, `Holdout` and `Cut`.
     test, validation
@@ -98,6 +102,8 @@ def split(
         Also put the development rows in so many folds.
     purge, together
         Dependencies to stop sharing: by excluding development rows, or by linking their users.
+    first_seen
+        With `Sources` and a `Cut`: a source is test if its first row comes after the cut.
     hdu
         The name or number of the table in a FITS file.
     per_file
@@ -120,6 +126,11 @@ def split(
         Turn the old test into validation, and draw a new one from groups never seen before.
     replace
         Ignore the recipe and memory of `previous`, and take over only its ledger.
+    advance
+        Move the cut of `previous` on, to that of the given `Cut`. The old test becomes development.
+    append
+        These rows are one more batch, such as a night, of the split in `previous`, which need not
+        exist yet. `Split.write` then adds them to its folder.
     scheduler
         Work in partitions on Dask: `"local"`, a scheduler's address, or a `Client`.
     **report
@@ -142,12 +153,16 @@ def split(
     given = Recipe(
         rules, test, validation, salt, missing, balance, stratify, bins, buffer, folds,
         purge, together, hdu, per_file, ReportOptions.of(report), from_name, files, pixels,
+        first_seen or None,
     )  # fmt: skip
-    release = ReleaseOptions(_path(recipe), _path(previous), all_new, fresh_test, replace)
+    earlier = _path(previous)
+    earlier = None if append and earlier and not holds_split(earlier) else earlier
+    release = ReleaseOptions(_path(recipe), earlier, all_new, fresh_test, replace, advance, append)
     options = ScanOptions(scheduler, companions=as_tuple(companions))
-    made, followed = run_split(as_list(table), given, release, options)
+    request = Request(as_list(table), given, release, options)
+    made, followed = run_split(*request)
     _warn(made.rows.notes.warnings)
-    return Split(made, followed, names_several(table))
+    return Split(request, made, followed, names_several(table))
 
 
 def split_into(
@@ -164,11 +179,13 @@ def split_into(
     writing = WriteOptions(replace=release.replace, **options)
     with refusing(out):
         OutputFolder(out).our_files()  # an unusable folder is refused before any work
-    release = release._replace(previous=predecessor(out, release.previous))
     reading = ScanOptions(scheduler, out, eager=True, companions=companions)
+    if release.append:
+        return append_split(out, inputs, given, release, reading, writing)
+    release = release._replace(previous=predecessor(out, release.previous))
     made, previous = run_split(inputs, given, release, reading)
     with closing(made.rows.executor):
-        return write_split(made, previous, out, writing)
+        return write_split(made, previous, OutputFolder(out), writing)
 
 
 def audit(
@@ -221,16 +238,7 @@ def audit(
     'Leak: 1 test row has the source of a development row.'
     """
 
-    given = {"train": train, "validation": validation, "test": test}
-    by_side = {side: as_list(source) for side, source in given.items() if source is not None}
-    by_column = table is not None and split_column is not None and not by_side
-    if not (by_column or (table is None is split_column and {"train", "test"} <= set(by_side))):
-        raise RequestError(
-            "An audit takes either the sides, or one table and its column of sides.",
-            ("Give the sides", "--train FILE --test FILE"),
-            ("or a table", "FILE --split-column COLUMN"),
-        )
-    items = as_list(table) if by_column else [item for own in by_side.values() for item in own]
+    items, of_inputs = given_sides(table, split_column, train, validation, test)
     inspection = ReportOptions.of(report)
     nearby = Sources(
         None,
@@ -263,13 +271,13 @@ def audit(
         tuple(rules), missing=missing, purge=purge, hdu=hdu, per_file=per_file, report=inspection
     )
     recipe = dataclasses.replace(recipe, from_name=from_name, files=files, pixels=pixels)
-    flags = [(side, shortest_inputs(own)) for side, own in by_side.items()]
+    by_side = zip(SIDES, (train, validation, test), strict=False)
+    flags = [(side, shortest_inputs(as_list(own))) for side, own in by_side if own is not None]
     flags += [("split_column", [split_column] if split_column else [])]
     flags += [("side", [f"{s}={v}" for s, own in (sides or {}).items() for v in as_tuple(own)])]
     inputs, following = shortest_inputs(items), [("with", shortest_inputs(as_tuple(companions)))]
-    arguments = inputs if by_column else [], [*flags, *following]
+    arguments = inputs if split_column else [], [*flags, *following]
     invocation = Invocation(inputs, str(out or "audit"), following, arguments)
-    of_inputs = [SIDES.index(side) for side, own in by_side.items() for _ in own]
     audited = GivenSides(of_inputs, split_column, sides or {}, nearby)
     made = run_audit(
         items, recipe, audited, ScanOptions(scheduler, _path(out), companions=as_tuple(companions))
@@ -279,6 +287,21 @@ def audit(
         if out is not None:
             write_audit(made, found, Path(out).expanduser(), WriteOptions(html=html))
     return found
+
+
+def given_sides(table: Any, column: str | None, *sides: Any) -> tuple[list[Any], list[int]]:
+    """The inputs, and the side of each unless a column has the sides."""
+    by_side = {side: as_list(own) for side, own in enumerate(sides) if own is not None}
+    if table is not None and column is not None and not by_side:
+        return as_list(table), []
+    if not (table is None is column and {TRAIN, TEST} <= by_side.keys()):
+        raise RequestError(
+            "Give either the sides, or one table and its column of sides.",
+            ("The sides", "--train FILE --test FILE"),
+            ("or a table", "FILE --split-column COLUMN"),
+        )
+    pairs = [(item, side) for side, own in by_side.items() for item in own]
+    return [item for item, _ in pairs], [side for _, side in pairs]
 
 
 def assign(

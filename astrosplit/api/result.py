@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import RequestError, counted, listing
+from astrosplit._core.errors import OutputError, RequestError, counted, listing
+from astrosplit.engine.append import append_split
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.follow import on_side
-from astrosplit.engine.run import take_over
+from astrosplit.engine.run import ReleaseOptions, run_split, take_over
+from astrosplit.engine.scan import ScanOptions
 from astrosplit.engine.summarise import summarise
 from astrosplit.engine.write import invocation_of, write_split
 from astrosplit.kernels.arrays import Array
+from astrosplit.output.folder import OutputFolder
 from astrosplit.output.previous import PreviousRelease
 from astrosplit.output.side_files import WriteOptions
+from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import (
     CODES,
     EXCLUDED,
@@ -55,6 +60,15 @@ def _reasons(outcomes: Array) -> Any:
     )
 
 
+class Request(NamedTuple):
+    """The arguments of `run_split`."""
+
+    sources: list[Any]
+    recipe: Recipe
+    release: ReleaseOptions
+    options: ScanOptions
+
+
 class Split:
     """The side of every row. Each attribute is worked out on first use.
 
@@ -63,8 +77,10 @@ class Split:
     A Dask frame gives lazy Dask frames, and lazy series for the labels, reasons, groups and folds.
     """
 
-    def __init__(self, made: Assignment, previous: PreviousRelease | None, several: bool) -> None:
-        self._made, self._previous, self._several = made, previous, several
+    def __init__(
+        self, request: Request, made: Assignment, previous: PreviousRelease | None, several: bool
+    ) -> None:
+        self._request, self._made, self._previous, self._several = request, made, previous, several
 
     @cached_property
     def train(self) -> Any:
@@ -130,6 +146,7 @@ class Split:
         html: bool = True,
         replace: bool = False,
         format: str | None = None,
+        append: bool | None = None,
     ) -> Report:
         """Write the sides, the assignments, the recipe and the report, and return the report.
 
@@ -149,12 +166,38 @@ class Split:
             Start anew in place of the split in `out`. Its ledger goes on.
         format
             Convert the sides to fits, votable, ecsv, ipac, hdf5, parquet or csv.
+        append
+            Add the rows to those in `out`. By default, as was said to `split`.
         """
 
         folder = Path(out).expanduser()
         options = WriteOptions(labels_only, aligned, copy, html, replace, format)
         self._made.scan.check_unchanged()
-        return write_split(*take_over(self._made, self._previous, folder, replace), folder, options)
+        if self._request.release.append if append is None else append:
+            return self._append(folder, options)
+        made, previous = take_over(self._made, self._previous, folder, replace)
+        return write_split(made, previous, OutputFolder(folder), options)
+
+    def _append(self, out: Path, options: WriteOptions) -> Report:
+        """The sides are decided again, since another process may have appended meanwhile."""
+        sources, recipe, release, reading = self._request
+        final = []
+
+        def approve(made: Assignment) -> None:
+            final.extend([made] * (made.rows.count == self._made.rows.count))
+            was_read = {*SIDES, "labels", "reasons"} & vars(self).keys()
+            if was_read and final and made.digest != self._made.digest:
+                raise OutputError(
+                    f"The sides that were read from this result contradict what {out} remembers.",
+                    "Split again with previous= that folder, and read the sides after writing.",
+                )
+
+        release = release._replace(replace=release.replace or options.replace)
+        options = dataclasses.replace(options, replace=release.replace)
+        report = append_split(out, sources, recipe, release, reading, options, approve)
+        again = ReleaseOptions(previous=out, append=True)
+        self._made = final[0] if final else run_split(sources, Recipe(), again, reading)[0]
+        return report
 
     def __repr__(self) -> str:
         counts = zip(SIDES, rows_on_sides(self._made.counts), strict=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,20 @@ from astrosplit._core.errors import (
     AstrosplitError,
     AstrosplitWarning,
     FileError,
-    MissingColumnError,
     RequestError,
 )
+from astrosplit.api.alerts import Lookup
 from astrosplit.api.explanation import Explanation, explain_source
 from astrosplit.api.ledger import Ledger
-from astrosplit.api.result import as_labels, side_number
-from astrosplit.api.stored_side import StoredSide, read_layout, side_paths
+from astrosplit.api.result import side_number
+from astrosplit.api.stored_side import StoredSide, read_layout, read_side, side_items, side_paths
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.listed_files import ListedFiles, read_paths
-from astrosplit.engine.gather import open_companion, open_inputs
-from astrosplit.engine.run import ask_sides
-from astrosplit.engine.scan import ScanOptions
-from astrosplit.io.inputs import as_list
+from astrosplit.engine.gather import open_companion
 from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_file import REPORT_NAME
 from astrosplit.output.previous import open_split, releases_in
+from astrosplit.releases.memory import MEMORY_NAME
 from astrosplit.rules.sides import SIDES
 
 _RESTORE = "Restore its files from a backup, or split the inputs again with --previous."
@@ -42,6 +40,7 @@ class StoredSplit:
     def __init__(self, folder: Path) -> None:
         self.folder, self.ledger = folder, Ledger(folder)
         self.recipe, self._memory = open_split(folder)
+        self._lookup: tuple[object, Lookup] | None = None  # and a stamp of the memory that it has
 
     @property
     def report(self) -> dict[str, Any]:
@@ -91,17 +90,40 @@ class StoredSplit:
         return groups
 
     def assign(self, rows: Any) -> Any:
-        """The sides of new rows under this recipe and memory. Nothing is written or remembered."""
-        self._check_same_release()
-        # An alert has no label yet, and needs none: a newcomer takes its plain hash.
-        recipe = replace(self.recipe, stratify=None, bins=None)
-        sources, options = as_list(rows), ScanOptions(remembered_rows=self._memory.rows)
-        try:
-            scanned = open_inputs(sources, recipe, options)
-        except MissingColumnError:  # nor need it list a file
-            scanned = open_inputs(sources, recipe := replace(recipe, files=None), options)
-        made = ask_sides(scanned, recipe, self._memory)
-        return made.per_row(made.outcomes, as_labels)
+        """The sides that new rows would get. Nothing is written or remembered.
+
+        The first call indexes the memory. Threads and forked processes may share this object.
+
+        Parameters
+        ----------
+        rows
+            A table or a path, or one alert as a dict of values.
+
+        Returns
+        -------
+        pandas.Categorical
+            A side for each row.
+        """
+        stamp, known = None, self._lookup
+        with suppress(OSError):  # opening it will say what is wrong
+            status = os.stat(f"{self.folder}/{MEMORY_NAME}")
+            stamp = status.st_ino, status.st_mtime_ns, status.st_size
+        if known is None or known[0] != stamp:
+            self._lookup = known = stamp, self._new_lookup()
+        return known[1].sides(rows)
+
+    def _new_lookup(self) -> Lookup:
+        """It follows the batches that were appended since loading."""
+        while True:
+            before = releases_in(self.folder)
+            try:
+                recipe, memory = open_split(self.folder)
+                if not (memory.appended and self._memory.releases[-1] in memory.releases):
+                    self._check_same_release()
+                return Lookup(recipe, memory)
+            except FileError:
+                if releases_in(self.folder) == before:  # else a batch came in between
+                    raise
 
     def __repr__(self) -> str:
         return f"<StoredSplit in {self.folder}>"
@@ -119,9 +141,9 @@ class StoredSplit:
             warnings.warn(message, AstrosplitWarning, stacklevel=3)
         return rows
 
-    def _files(self, side: str) -> tuple[list[Path], int]:
+    def _files(self, side: str) -> tuple[list[Any], int]:
         """Those of the main input on a side, and the rows that were written to them."""
-        if not (paths := side_paths(self.folder, SIDES[side_number(side)])):
+        if not (paths := side_items(self.folder, SIDES[side_number(side)])):
             raise RequestError(
                 f"{self.folder} holds no {side} rows.",
                 "Split with that side, and without --labels-only.",
@@ -137,15 +159,15 @@ class StoredSplit:
         data = self._rows(side)
         tables = [part.table.take(np.ones(len(part), bool)) for part in data.parts]
         self._check_same_release()
-        lone = data.paths[0].parent == self.folder or len(self._layout.get("tables", ())) == 1
+        lone = (
+            side_paths(self.folder, side)[0].parent == self.folder
+            or len(self._layout.get("tables", ())) == 1
+        )
         return tables[0] if lone else tables
 
     def _rows(self, side: str) -> Dataset:
         paths, rows = self._files(side)
-        try:
-            data = replace(self.recipe, per_file=False, from_name=None).read(paths)
-        except (RequestError, MissingColumnError):  # converting may lose a name
-            data = Dataset(paths, lambda table: (), per_file=False)
+        data = read_side(paths, self.recipe)
         self._check_rows(side, data.rows, rows)
         return data
 

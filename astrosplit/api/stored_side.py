@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,9 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow.parquet as pq
 
-from astrosplit._core.errors import AstrosplitError, DataError, FileError, RequestError, counted
+from astrosplit._core.errors import (
+    AstrosplitError,
+    DataError,
+    FileError,
+    MissingColumnError,
+    RequestError,
+    counted,
+)
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import find_composite
@@ -23,12 +30,14 @@ from astrosplit.engine.units import units_of
 from astrosplit.io.inputs import expand
 from astrosplit.io.partitions import hats_root
 from astrosplit.kernels.arrays import Array
-from astrosplit.output.assignments import ASSIGNMENTS_NAME
+from astrosplit.output.assignments import ASSIGNMENTS_NAME, read_assignments, read_conflicts
 from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_file import REPORT_NAME
 from astrosplit.output.recipe_file import read_recipe
 from astrosplit.output.side_files import LAYOUT_NAME
-from astrosplit.rules.sides import EXCLUDED, SIDES
+from astrosplit.releases.memory import Memory
+from astrosplit.rules.recipe import Recipe
+from astrosplit.rules.sides import CONFLICT, EXCLUDED, SIDES
 from astrosplit.scoring.predictions import numbers_in
 from astrosplit.scoring.resampling import Units
 
@@ -56,6 +65,28 @@ def side_paths(folder: Path, side: str) -> list[Path]:
     return list(filter(hats_root, paths)) or paths
 
 
+def side_items(folder: Path, side: str) -> list[Any]:
+    """Its files, without the rows that later batches turned into conflicts."""
+    found, lost = read_conflicts(folder), defaultdict(list)
+    for own, name, row in zip(found["split"], found["side_file"], found["side_row"], strict=True):
+        lost[folder / own / name].append(row)
+    items: list[Any] = []
+    for path in side_paths(folder, side):
+        if path not in lost:
+            items.append(path)
+        elif not json.loads((folder / REPORT_NAME).read_bytes())["whole_files"]:
+            (part,) = read_side([path], read_recipe(folder).recipe)
+            items.append(part.table.take(~np.isin(np.arange(len(part)), lost[path])))
+    return items
+
+
+def read_side(items: list[Any], recipe: Recipe) -> Dataset:
+    try:
+        return replace(recipe, per_file=False, from_name=None).read(items)
+    except (RequestError, MissingColumnError):  # converting may lose a name
+        return Dataset(items, lambda table: (), per_file=False)
+
+
 class StoredSide:
     """Several sides are taken one after the other."""
 
@@ -71,17 +102,12 @@ class StoredSide:
 
     @cached_property
     def groups(self) -> Array:
-        path = self.folder.absolute() / ASSIGNMENTS_NAME
-        try:
-            found = [
-                pq.read_table(path, columns=["group"], filters=[("split", "=", side)])["group"]
-                for side in self.sides
-            ]
-        except (OSError, ValueError) as error:
-            raise FileError(
-                f"{path} is missing or damaged.", "Restore it from a backup."
-            ) from error
-        groups = np.concatenate([own.to_numpy() for own in found])
+        codes, groups = read_assignments(self.folder / ASSIGNMENTS_NAME)
+        if self.report.get("batches"):  # which may have merged groups
+            codes[read_conflicts(self.folder)["assignment"]] = CONFLICT
+            rule = self.recipe.sources or self.recipe.applied[0]
+            groups = Memory.open(self.folder).index(rule.memory_name or "").current(groups)
+        groups = np.concatenate([groups[codes == SIDES.index(side)] for side in self.sides])
         if not len(groups):
             raise RequestError(f"{self.folder} has no {self.sides[0]} rows.", "Name another side.")
         return groups
@@ -89,7 +115,7 @@ class StoredSide:
     @cached_property
     def data(self) -> Dataset | None:
         """None if the rows were not written, or are not all there."""
-        paths = [path for side in self.sides for path in side_paths(self.folder, side)]
+        paths = [path for side in self.sides for path in side_items(self.folder, side)]
         for hdu in dict.fromkeys([self.recipe.hdu, None]):  # a converted side holds one table
             recipe = replace(self.recipe, hdu=hdu, per_file=self.report.get("whole_files", False))
             recipe = replace(recipe, stratify=None)  # whose column may have been borrowed

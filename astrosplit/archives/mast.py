@@ -18,9 +18,9 @@ from astroquery.mast.discovery_portal import PortalAPI
 from astrosplit._core.errors import RequestError, counted
 from astrosplit.archives import RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection
-from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import CHECK_QUERY, ArchiveError, no_rows, one_line
 from astrosplit.archives.selection import Cone, column_list, parse_cone, require_columns
+from astrosplit.io.destination import Destination, PathLike
 
 _CONE, _FILTERED, _BOTH = "Mast.Caom.Cone", "Mast.Caom.Filtered", "Mast.Caom.Filtered.Position"
 _LOG = "MAST's log"

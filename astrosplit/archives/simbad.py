@@ -17,13 +17,13 @@ from astrosplit._core.errors import DataError, counted
 from astrosplit._core.progress import task
 from astrosplit.archives import BATCH_SIZE, RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
-from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import ArchiveError
 from astrosplit.archives.tap import row_limit, run_query
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.key_text import key_text
 from astrosplit.columns.keys import read_keys
 from astrosplit.columns.names import require_field
+from astrosplit.io.destination import Destination, PathLike
 from astrosplit.io.inputs import expand
 from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.text import Text

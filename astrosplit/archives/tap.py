@@ -14,9 +14,9 @@ from pyvo.io.vosi import parse_capabilities
 from astrosplit._core.errors import Remedy, RequestError
 from astrosplit.archives import RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection, whole_number
-from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import CHECK_QUERY, ArchiveError, NoAnswerError, no_rows, one_line
 from astrosplit.archives.votables import Reply, read_reply
+from astrosplit.io.destination import Destination, PathLike
 
 # OpenCADC's servers add one to MAXREC in 32 bits, and fail if that overflows.
 _MOST_ROWS = 2_000_000_000

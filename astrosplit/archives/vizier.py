@@ -13,10 +13,10 @@ from astroquery.vizier import VizierClass, conf
 from astrosplit._core.errors import RequestError, listing
 from astrosplit.archives import RETRIES, TIMEOUT_S
 from astrosplit.archives.connection import Connection
-from astrosplit.archives.destination import Destination, PathLike
 from astrosplit.archives.failures import ArchiveError, no_rows
 from astrosplit.archives.selection import Cone, column_list, parse_cone, require_columns
 from astrosplit.archives.votables import Reply, read_reply
+from astrosplit.io.destination import Destination, PathLike
 
 _DESIGNATION = re.compile(r"[A-Za-z]+(/[\w+.-]+)+", re.ASCII)
 _COMPUTED = re.compile(r"_\w+", re.ASCII)  # such as _r and _RAJ2000, which VizieR adds on request

@@ -101,6 +101,7 @@ class _Found(NamedTuple):
     in_lineage: bool | None  # whether the lineage names any row; None if there is none
     notes: Notes
     lookalikes: set[str]
+    tests: dict[str, Array]  # the test rows of each value. Values come first among the keys
 
 
 class _Exposure(NamedTuple):
@@ -141,7 +142,7 @@ def examine_dependencies(
                 "Examining", _expose, recipe, [*calibrations], outcomes, found, shared.answers
             )
         ]
-    kinds, dependencies = load_vocabulary(recipe.report_options.calibrations).kinds, []
+    dependencies = []
     for key, calibration in calibrations.items():
         bits = (own[NAMES + key]["bits"] for own in shared.distinct)
         values = int(sum(np.count_nonzero(own & 3 * _EVER << _AS_VALUE) for own in bits))
@@ -163,7 +164,7 @@ def examine_dependencies(
         if doubt == FOREIGN and values < min(len(rows.files), with_value):
             doubt = None
         status = UNKNOWN if doubt else status
-        meaning = _MEANINGS[doubt or status].format(kinds.get(calibration.kind, kinds["other"]))
+        meaning = _meaning(doubt or status, calibration.kind, recipe)
         if values or key in asked or doubt == UNNAMED:
             what = calibration.name, calibration.kind, calibration.pipeline, calibration.proxy
             dependencies.append(
@@ -210,6 +211,53 @@ def purged(
             ("Cross by it instead", f"--separate {name}"),
         )
     return after
+
+
+def keys_used(data: Dataset, recipe: Recipe, outcomes: Array | None) -> Tables:
+    """All keys that these rows touch, each with its `tests`: the test rows that have that value."""
+    codes = np.zeros(data.rows, np.uint8) if outcomes is None else outcomes
+    tables, found = _list_uses(data, recipe, codes, None)
+    return {
+        name: {"key": own["key"], "tests": np.pad(tests, (0, len(own["key"]) - len(tests)))}
+        for name, own in tables.items()
+        for tests in [found.tests[name]]
+    }
+
+
+def after_both(
+    earlier: Dependency, today: Dependency, recipe: Recipe, old: Columns | None, new: Columns | None
+) -> Dependency:
+    """Over all batches so far. `new` has today's keys, and `old` those of them known before."""
+    values, exposed = earlier.values, earlier.test_rows_exposed + today.test_rows_exposed
+    found = [earlier, today]
+    if new:
+        before, tests = np.zeros((2, len(new["key"])), np.int64)
+        if old:
+            at = new["order"].searchsorted(old["order"])
+            before[at], tests[at] = old["bits"], old["tests"]
+        values += int(np.sum((new["bits"] >> _AS_VALUE > 0) & (before >> _AS_VALUE == 0)))
+        tested = before & (_TEST | _TEST << _ELSEWHERE) > 0
+        if (late := tested & _is_shared(new["bits"]) & ~_is_shared(before)).any():
+            example = "this batch's development uses what an earlier test row depends on"
+            status = UNIVERSAL if values == 1 else SHARED
+            meaning = _meaning(status, today.kind, recipe)
+            found.append(replace(today, status=status, meaning=meaning, example=example))
+            exposed += int(tests[late].sum())
+    worst = min(found, key=lambda own: STATUSES.index(own.status))
+    if worst.status == UNIVERSAL and values > 1:
+        worst = replace(worst, status=SHARED, meaning=_meaning(SHARED, today.kind, recipe))
+    without = earlier.rows_without_value + today.rows_without_value
+    return replace(worst, values=values, test_rows_exposed=exposed, rows_without_value=without)
+
+
+def _is_shared(bits: Array) -> Array:
+    here, elsewhere = bits & 3, bits >> _ELSEWHERE & 3
+    return (here > 0) & (here | elsewhere == _DEVELOPMENT | _TEST)
+
+
+def _meaning(status: str, kind: str, recipe: Recipe) -> str:
+    kinds = load_vocabulary(recipe.report_options.calibrations).kinds
+    return _MEANINGS[status].format(kinds.get(kind, kinds["other"]))
 
 
 def with_test_as_development(uses: Tables) -> Tables:
@@ -284,7 +332,7 @@ def _list_uses(
     in_lineage = known.rows_in_lineage() if known.lineage or known.options.obs_id else None
     lookalikes = set() if only else known.lookalikes
     in_lineage = in_lineage if known.lineage else None
-    found = _Found({}, {}, {}, set(), in_lineage, known.data.notes, lookalikes)
+    found = _Found({}, {}, {}, set(), in_lineage, known.data.notes, lookalikes, {})
     tables, sides = {}, sides_of(outcomes)
     for key, usage in usages.items():
         if only and key != dependency_key(only):
@@ -312,7 +360,7 @@ def _list_uses(
                 pieces.append(
                     _keys((n for n in other.ancestry(mask) if n in lineage), bit << _ELSEWHERE)
                 )
-        tables[NAMES + key] = stacked_columns(pieces)
+        tables[NAMES + key], found.tests[NAMES + key] = stacked_columns(pieces), users[:, TEST]
         found.keys[key], found.rows_with_value[key] = (
             tables[NAMES + key]["key"],
             int(users[:, : TEST + 1].sum()),

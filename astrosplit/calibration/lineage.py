@@ -115,20 +115,23 @@ def read_lineage(data: Dataset, sources: Sequence[Any], vocabulary: Vocabulary) 
 
     Master frames are those among `sources`, and those among the data themselves.
     """
-    edges: list[tuple[str, str]] = []
-    masters: list[FitsFile] = []
     table = data.parts[0].table
     if isinstance(table, HeaderTable) and _input_keywords(table.keywords, vocabulary):
-        masters += table.files
+        return Lineage(edges_in(sources, vocabulary, [*table.files]))
+    return Lineage(edges_in(sources, vocabulary, []))
+
+
+def edges_in(
+    sources: Sequence[Any], vocabulary: Vocabulary, masters: list[FitsFile]
+) -> Iterator[tuple[str, str]]:
     for item in expand(list(sources), repeats=True) if sources else ():
         file = FitsFile(item) if isinstance(item, Path) and is_fits(item) else None
         if file and not any(map(_lists_edges, file.hdus)):
             masters.append(file)
         else:
-            edges += _table_edges(item)
+            yield from _table_edges(item)
     for master in masters:
-        edges += _header_edges(master, vocabulary)
-    return Lineage(edges)
+        yield from _header_edges(master, vocabulary)
 
 
 def _walk(links: Mapping[str, list[str]], nodes: Iterable[str]) -> dict[str, str | None]:

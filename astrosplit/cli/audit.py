@@ -4,16 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from astrosplit.cli import options
-from astrosplit.cli.declaring import Argument, Panels, command, switch, value, values
+from astrosplit.cli.declaring import Panels, command, switch, value
 
-_TABLES = Argument("inputs", "[INPUT...]", "Tables that have a column of sides.", nargs=-1)
 _PANELS: Panels = {
     "The split to audit": [
-        values("--train", "PATH", "The train side: a file, folder or pattern."),
-        values("--validation", "PATH", "The validation side."),
-        values("--test", "PATH", "The test side."),
-        value("--split-column", "COL", "The column of sides in INPUT."),
-        values("--side", "SIDE=A,B", "What that column's values mean, as test=1."),
+        *options.GIVEN_SIDES,
         switch("--future", "The test claims to be later than development."),
     ],
     "What makes one source": options.LINKS,
@@ -23,6 +18,7 @@ _PANELS: Panels = {
         value("--out -o", "DIR", "A folder for the report and all leaks.", type=Path),
         options.NO_HTML,
         options.QUIET,
+        options.JSON,
     ],
 }
 _EXAMPLES = [
@@ -32,13 +28,14 @@ _EXAMPLES = [
 ]
 
 
-@command(_TABLES, panels=_PANELS, examples=_EXAMPLES)
+@command(options.TABLES_WITH_SIDES, panels=_PANELS, examples=_EXAMPLES)
 def audit(
     inputs: tuple[str, ...],
     side: list[str],
     fail_on: list[str],
     no_html: bool,
     quiet: bool,
+    as_json: bool,
     **flags: Any,
 ) -> None:
     """Check a split that anything made. Exits 1 if it leaks."""
@@ -51,4 +48,4 @@ def audit(
         report = functions.audit(
             inputs or None, sides=sides, html=not no_html, **given_flags(flags)
         )
-    conclude(report, flags["out"], statuses, quiet)
+    conclude(report, flags["out"], statuses, quiet, as_json)

@@ -42,9 +42,13 @@ def session(quiet: bool) -> Iterator[None]:
         sys.exit(REFUSED)
 
 
-def conclude(report: Report, out: Path | None, fail_on: Sequence[str], quiet: bool) -> NoReturn:
+def conclude(
+    report: Report, out: Path | None, fail_on: Sequence[str], quiet: bool, as_json: bool = False
+) -> NoReturn:
     """Print the summary, and exit."""
-    console = Console(stderr=quiet)
+    if as_json:
+        say(report.to_dict())
+    console = Console(stderr=(quiet := quiet or as_json))
     failing = [dependency for dependency in report.dependencies if dependency.status in fail_on]
     if quiet:
         for line in [

@@ -5,10 +5,24 @@ from pathlib import Path
 from astrosplit.cli.declaring import Argument, switch, value, values
 
 INPUTS = Argument(
-    "inputs", "INPUT...", "Tables or images: files, folders or patterns.", nargs=-1, required=True
+    "inputs",
+    "INPUT...",
+    "Tables or images: files, folders, patterns or URLs.",
+    nargs=-1,
+    required=True,
 )
 FOLDER = Argument("folder", "DIR", "An output folder.", type=Path)
+TABLES_WITH_SIDES = Argument(
+    "inputs", "[INPUT...]", "Tables that have a column of sides.", nargs=-1
+)
 
+GIVEN_SIDES = [
+    values("--train", "PATH", "The train side: a file, folder or pattern."),
+    values("--validation", "PATH", "The validation side."),
+    values("--test", "PATH", "The test side."),
+    value("--split-column", "COL", "The column of sides in INPUT."),
+    values("--side", "SIDE=A,B", "What that column's values mean, as test=1."),
+]
 MOTION = [
     value("--epoch", "YEAR|COL", "The positions' epoch, for proper motions."),
     switch("--no-motion", "Ignore proper motions."),

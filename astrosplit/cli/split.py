@@ -19,6 +19,7 @@ _PANELS: Panels = {
         value("--test-from", "WHEN", "Test from this date or value on."),
         value("--validation-from", "WHEN", "Validate from this date or value on."),
         switch("--future", "Test on the latest share of the rows."),
+        switch("--first-seen", "Test on the sources that were first seen after the cut."),
         value("--gap", "LENGTH", "Exclude this span before each cut, or around periods."),
         value("--time-end", "COL", "Exclude rows that end after a cut."),
     ],
@@ -45,6 +46,8 @@ _PANELS: Panels = {
     "Earlier releases": [
         value("--recipe", "FILE", "Follow a recipe.toml, with no memory.", type=Path),
         value("--previous", "DIR", "Continue this split: its sources keep their sides.", type=Path),
+        switch("--append", "Add these rows to the split in --out, or start it."),
+        switch("--advance", "Move the cut on. The old test becomes development."),
         switch("--all-new", "Go on although no source is recognised."),
         switch("--fresh-test", "Validate on the old test; test on newcomers."),
         switch("--replace", "Start anew, and keep only the ledger."),
@@ -57,6 +60,7 @@ _PANELS: Panels = {
         switch("--copy", "Copy files instead of linking to them."),
         options.NO_HTML,
         options.QUIET,
+        options.JSON,
     ],
 }
 _EXAMPLES = [
@@ -66,6 +70,7 @@ _EXAMPLES = [
     "split images/ --overlap --lineage masters/ --out split",
     "split cutouts/ --from-name '{kind}/{ra}_{dec}.png' --radius 1arcmin --out split",
     "split objects.csv --with light_curves.csv --with stamps.npy --id object --out split",
+    "split night_0042.parquet --id objectId --append --out split",
     "split log.csv --hold-out instrument=WFC3 --out split",
 ]
 
@@ -92,4 +97,4 @@ def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None
             html=not flags["no_html"],
             **writing,
         )
-    conclude(report, out, statuses, quiet)
+    conclude(report, out, statuses, quiet, flags["as_json"])

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from astrosplit._core.errors import AstrosplitError, DataError, Remedy, counted
+from astrosplit._core.errors import AstrosplitError, DataError, NoRowsError, Remedy, counted
 from astrosplit._core.progress import task
 from astrosplit.columns.observations import HeaderOptions
 from astrosplit.columns.table_choice import NO_OPTIONS, Extend, Needs, choose_tables, unextended
@@ -158,7 +158,7 @@ class Dataset:
         self.parts = list(map(Part, tables, spans, columns))
         if self.rows == 0:
             where = tables[0].name if len(tables) == 1 else "any input"
-            raise DataError(f"There are no rows in {where}.", "Check the query or the export.")
+            raise NoRowsError(f"There are no rows in {where}.", "Check the query or the export.")
 
     def __iter__(self) -> Iterator[Part]:
         """The parts that have rows."""

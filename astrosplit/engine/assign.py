@@ -23,6 +23,7 @@ from astrosplit.kernels.text import offsets_of
 from astrosplit.parallel.executor import Parts
 from astrosplit.parallel.reductions import count_distinct
 from astrosplit.parallel.tables import Columns, Tables, length, only
+from astrosplit.rules.cut import FirstSides
 from astrosplit.rules.input_match import check_ids_meet
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.rule import Linker, Rule
@@ -41,8 +42,8 @@ from astrosplit.rules.sides import (
 MOST_TWINS = 0.05
 _FEWEST_NEW_TWINS = 5  # a small release may hold a few by chance
 # From the remembered sides of a group, as bits, to the code that it takes.
-_INHERITED = np.full(256, CONFLICT, np.uint8)
-_INHERITED[[0, *SIDE_BITS[[TRAIN, VALIDATION, TEST, TWIN]]]] = NEW, TRAIN, VALIDATION, TEST, TWIN
+INHERITED = np.full(256, CONFLICT, np.uint8)
+INHERITED[[0, *SIDE_BITS[[TRAIN, VALIDATION, TEST, TWIN]]]] = NEW, TRAIN, VALIDATION, TEST, TWIN
 # Whose side a chain of twins keeps: what was trained on cannot be unseen, and else the most
 # held-out side wins. The first four are remembered groups, and the next three new ones.
 _PRECEDENCE = np.array([TRAIN, VALIDATION, TEST, TWIN, TEST, VALIDATION, TRAIN], np.uint8)
@@ -182,15 +183,13 @@ def apply_rule(
     # Under a memory, newcomers take their plain hash, so that their side is known beforehand.
     balances = recipe.balances(rule) and not rule.report_only
     fills, classes = balances and not remembered, classes if balances and not remembered else None
-    groups = group_rows(
-        rows,
-        linker,
-        remembered,
-        earlier.memory.rows if earlier and remembered else 0,
-        balances,
-        classes,
-    )
-    codes = rows.executor.lazy(_by_hash, groups.wholes, shares)
+    first = FirstSides(recipe.cuts[0]) if recipe.first_seen and rule is recipe.sources else None
+    more = earlier.memory.rows if earlier and remembered else 0
+    groups = group_rows(rows, linker, remembered, more, balances, first or classes)
+    if first:
+        codes = rows.executor.lazy(_by_first_row, groups.wholes, bool(earlier and earlier.advanced))
+    else:
+        codes = rows.executor.lazy(_by_hash, groups.wholes, shares)
     if fills:
         sides, wanted = np.array([*shares.wanted], np.uint8), [*map(float, shares.wanted.values())]
         parts = balanced(
@@ -203,12 +202,18 @@ def apply_rule(
     )
     if not (earlier and earlier.asks_only):
         judge_twins(rows, placement, recipe, remembered)
-    if groups.alone and isinstance(keys := groups.alone.known, Keys) and not (fills or twins):
+    if (
+        groups.alone
+        and isinstance(keys := groups.alone.known, Keys)
+        and not (fills or twins or first)
+    ):
         of_rows = shares.by_hash(keys.hashes)  # no need to number the groups
         of_rows[keys.missing] = NO_KEY
         codes = Parts.of([of_rows])
     else:
         codes = rows.executor.lazy(lambda own: own, placement.of_rows("code", NO_KEY))
+    if first:
+        return RuleResult(rule, codes, first.cut.names_validation, placement, remembered)
     # After a fresh test there is a validation side, whatever its share.
     validates = shares.validation > 0 or bool(remembered and placement.counts.remembers_validation)
     return RuleResult(rule, codes, validates, placement, remembered)
@@ -224,13 +229,21 @@ def group_only(rows: Partitions, linker: Linker, twins: bool = False) -> Placeme
 
 
 def _by_hash(wholes: Columns, shares: Shares) -> Array:
+    return _unless_remembered(wholes, shares.by_hash(wholes["hash"]))
+
+
+def _by_first_row(wholes: Columns, advanced: bool) -> Array:
+    """After a cut has moved, an earlier source that today's rows show before validation trains."""
+    first = wholes["class"].clip(max=TEST).astype(np.uint8)
+    codes = _unless_remembered(wholes, first)
+    return np.where(codes <= TEST, np.minimum(codes, first), codes) if advanced else codes
+
+
+def _unless_remembered(wholes: Columns, codes: Array) -> Array:
     """A group that touches one remembered side inherits it. Several sides make a conflict."""
-    codes = shares.by_hash(wholes["hash"])
-    return (
-        np.where(wholes["sides"], _INHERITED[wholes["sides"]], codes)
-        if "sides" in wholes
-        else codes
-    )
+    if "sides" not in wholes:
+        return codes
+    return np.where(wholes["sides"], INHERITED[wholes["sides"]], codes)
 
 
 def _without_twins(groups: Groups, codes: Parts[Array], twins: Twins) -> Parts[Array]:

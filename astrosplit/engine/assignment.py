@@ -51,10 +51,12 @@ class Assignment:
     recipe_file: Path | None = None  # that the run was told to follow
     matches: Matches | None = None  # of an audit's leaking rows
     following: Sequence[Array] = ()  # the sides of each companion's rows: see `follow_main`
+    follows_digest: str = ""  # of the rows that these are appended to
+    doubts: Sequence[str] = ()  # about what its test was used for
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(self.follows_digest.encode())
         for outcomes in self.outcomes:
             digest.update(outcomes.data)
         return f"sha256:{digest.hexdigest()}"

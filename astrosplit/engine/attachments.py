@@ -41,6 +41,7 @@ class Attachments:
         scan, self._made, self._options = made.scan, made, options
         mains, whole = scan.items[: scan.mains], made.rows.whole_files
         self.table_names: list[str] | None = None
+        self.file_names: list[str] = []  # of whole files, likewise
         self.edits: dict[int, dict[str, Array]] = {}
         self.findings, self.not_checked = list[str](), list[str]()
         self.record: dict[str, Any] = {}  # what `load` needs to know
@@ -57,6 +58,7 @@ class Attachments:
             if options.format not in (None, "fits"):
                 raise RequestError("Whole files cannot be converted.", "Leave out --format.")
             places = below_folders(mains, folders := [*filter(is_folder, scan.sources)])
+            self.file_names = places = options.unused(places)
             self._place(scan.reader.table(0), places, np.arange(len(sides)), sides)
             self._note_folders(folders, [*mains, *(own.item for own in scan.followers)])
         elif scan.listed:

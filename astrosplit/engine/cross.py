@@ -25,7 +25,7 @@ from astrosplit.rules.sides import CODES, NO_KEY, TEST, TRAIN, VALIDATION, Grid,
 
 # Under a memory the recipe is fixed, so no option can fill a side.
 _FOR_A_FEW_NEW_ROWS: list[Remedy] = [
-    "Split these rows together with earlier or later ones,",
+    ("Add these rows to that split", "--append"),
     "or only ask for their sides, with astrosplit.load(DIR).assign(rows).",
 ]
 _BADLY = 1.5  # the factor by which a share must be missed to be warned of
@@ -79,7 +79,8 @@ def check_rules(
             rows.notes.warn(f"One {own.groups.linker.noun} {own.dominance}.")
     for i, result in enumerate(crossed.results):
         result.rule.check(rows, recipe, RuleOutcome(crossed.rows_of(i), partial(_groups, result)))
-        if result.rule.hashed and not (continues or recipe.balances(result.rule)):
+        is_drawn = result.rule.hashed and recipe.takes_shares(result.rule)
+        if is_drawn and not (continues or recipe.balances(result.rule)):
             _check_not_one_side(result)
 
 
@@ -134,7 +135,7 @@ def _warn_of_missed_shares(notes: Notes, recipe: Recipe, crossed: Crossed, count
         return None if 1 / _BADLY <= reached / share <= _BADLY else reached
 
     shares = {side: own for side, own in recipe.shares.wanted.items() if side != TRAIN}
-    sharing = [i for i, own in enumerate(crossed.results) if own.rule.uses_shares]
+    sharing = [i for i, own in enumerate(crossed.results) if recipe.takes_shares(own.rule)]
     for i, side in ((i, side) for i in sharing for side in shares):
         result = crossed.results[i]
         named = side == VALIDATION and not (result.rule.hashed or result.validates)
@@ -180,6 +181,8 @@ def _why_empty(
             return f"no row has a key for {result.rule.description}", [
                 "Check the columns and --missing. For files that span periods, give --per-row."
             ]
+        if recipe.first_seen and result.rule is recipe.sources:
+            return f"none of the {groups} was first seen then", ["Move the cut, or add rows."]
         if continues:
             return f"the data hold {groups}", _FOR_A_FEW_NEW_ROWS
         if keys < min(total, 20):

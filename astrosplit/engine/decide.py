@@ -23,22 +23,31 @@ from astrosplit.rules.sides import CODES
 
 
 def decide(
-    scan: Scan, rows: Partitions, recipe: Recipe, earlier: Earlier | None = None
+    scan: Scan,
+    rows: Partitions,
+    recipe: Recipe,
+    earlier: Earlier | None = None,
+    is_batch: bool = False,
 ) -> Assignment:
-    """`recipe` has been completed. What another recipe has worked out on `rows` is used again."""
-    checked, continues = not (earlier and earlier.asks_only), earlier is not None
+    """`recipe` has been completed. What another recipe has worked out on `rows` is used again.
+
+    A batch is only some of the rows, so it may leave a side empty.
+    """
+    asks, continues = bool(earlier and earlier.asks_only), earlier is not None
+    checked = not (asks or is_batch)
     recipe = replace(
         recipe, rules=tuple(own.resolved(rows, recipe, continues) for own in recipe.rules)
     )
     classes = None
-    if (column := recipe.stratify) and checked:
+    if (column := recipe.stratify) and not asks:
         classes = rows.once(
             (column, recipe.bins), partial(read_classes, column=column, bins=recipe.bins)
         )
 
     results, common = [], replace(recipe, rules=(), together=(), purge=(), report=ReportOptions())
     for rule in recipe.applied:  # group and assign
-        key = rule, recipe.together if rule is recipe.sources else (), common, id(earlier)
+        others = (recipe.together, recipe.first_seen and recipe.cuts[0]) * (rule is recipe.sources)
+        key = rule, others, common, id(earlier)
         work = partial(apply_rule, rule=rule, recipe=recipe, classes=classes, earlier=earlier)
         with task("Grouping"):
             results.append(replace(rows.once(key, work), rule=rule))

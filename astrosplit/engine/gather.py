@@ -22,6 +22,7 @@ from astrosplit._core.errors import (
     counted,
     shell_word,
 )
+from astrosplit.auditing.commands import shortest_inputs
 from astrosplit.columns.copies import FilePictures, Pictures, picture_columns, pictures_in
 from astrosplit.columns.dataset import Notes
 from astrosplit.columns.listed_files import ListedFiles, path_fields, read_paths, unused_paths
@@ -35,8 +36,10 @@ from astrosplit.io.inputs import check_once, expand, is_bare_array, is_folder, i
 from astrosplit.io.pictures import is_picture_name
 from astrosplit.io.snana import POINTERS, has_pointers, is_photometry, read_pointers
 from astrosplit.io.table import Table
+from astrosplit.io.urls import fetch, is_url
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.folder import OutputFolder, refusing
+from astrosplit.parallel.scratch import ScratchDir
 from astrosplit.rules.recipe import Recipe
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5")
@@ -44,7 +47,9 @@ _MOST_NOTICED = 10  # folders, and files in them
 
 
 def open_inputs(sources: Sequence[Any], recipe: Recipe, options: ScanOptions) -> Scan:
-    """`sources` are paths, patterns, folders and tables."""
+    """`sources` are paths, patterns, folders, URLs and tables."""
+    if any(map(is_url, sources)):
+        return _open_urls(sources, recipe, options)
     notes, given = Notes(), expand(list(options.companions)) if options.companions else []
     found = [_items_of(own, recipe, given, notes) for own in sources or [()]]
     named = [item for own in found for item in own]
@@ -88,6 +93,22 @@ def open_inputs(sources: Sequence[Any], recipe: Recipe, options: ScanOptions) ->
         if (pictures := _pictures(scanned)) and recipe.pixels is False:
             notes.not_checked.append("Copies of pictures: --no-pixels was given.")
         return replace(scanned, pictures=[] if recipe.pixels is False else pictures)
+
+
+def _open_urls(sources: Sequence[Any], recipe: Recipe, options: ScanOptions) -> Scan:
+    """The report names each file by its URL, and not by its copy."""
+    scratch = ScratchDir(os.environ.get("ASTROSPLIT_SCRATCH") or None)
+    local = [fetch(s, scratch.file(i)) if is_url(s) else s for i, s in enumerate(sources)]
+    scanned = open_inputs(local, recipe, options)
+    if any(scratch.path.iterdir()) and (scanned.rows.whole_files or scanned.listed):
+        raise RequestError("A URL can name only tables.", "Copy the other files to a local folder.")
+    names = list(scanned.rows.files)
+    for i, (name, origin) in enumerate(zip(names, scanned.origins, strict=False)):
+        if is_url(url := sources[origin]):
+            below = name.removeprefix(str(local[origin]))
+            names[i] = re.sub(r"/[^/]*[*?].*|/$", "", url) + below if below else url
+    urls = [own if isinstance(own, str) else shortest_inputs([own])[0] for own in sources]
+    return replace(scanned, rows=replace(scanned.rows, files=names), urls=urls, fetched=scratch)
 
 
 def _items_of(source: Any, recipe: Recipe, companions: Sequence[Any], notes: Notes) -> list[Any]:

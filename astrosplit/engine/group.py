@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from astrosplit.columns.classes import Classes
 from astrosplit.columns.dataset import Dataset, Notes
 from astrosplit.columns.partitions import Partitions
 from astrosplit.kernels.arrays import Array
@@ -57,6 +56,15 @@ TWIN_DEG = 1 / 3600
 # A remembered side as a bit, so that those of several groups can be united.
 SIDE_BITS = np.zeros(256, np.uint8)
 SIDE_BITS[[0, 1, 2, TWIN, CONFLICT]] = 1, 2, 4, 8, 16
+
+
+class Ranked(Protocol):
+    """Classes of rows. A group takes that of its rows which has the least `rarity`."""
+
+    @property
+    def rarity(self) -> Array: ...
+
+    def codes(self, data: Dataset) -> Array: ...
 
 
 class Merge(NamedTuple):
@@ -109,7 +117,7 @@ def group_rows(
     remembered: Parts[Tables] | None = None,
     remembered_rows: int = 0,
     weighed: bool = False,
-    classes: Classes | None = None,
+    classes: Ranked | None = None,
 ) -> Groups:
     """`weighed` asks for the rows of each group, even if there is nothing to merge."""
     executor = rows.executor
@@ -150,7 +158,7 @@ def merge_groups(
     return (pieces, wholes, into_pieces, into_wholes), kept.first(answered)
 
 
-def _summary(data: Dataset, own: Grouping, weighed: bool, classes: Classes | None) -> Columns:
+def _summary(data: Dataset, own: Grouping, weighed: bool, classes: Ranked | None) -> Columns:
     summary = {"hash": own.hashes}
     if weighed:
         summary["rows"] = histogram(own.labels, len(own.hashes)).astype(np.int32)
@@ -159,14 +167,14 @@ def _summary(data: Dataset, own: Grouping, weighed: bool, classes: Classes | Non
     return summary
 
 
-def rarest_classes(classes: Classes, data: Dataset, labeling: Labeling) -> Array:
+def rarest_classes(classes: Ranked, data: Dataset, labeling: Labeling) -> Array:
     """The rarest class of each group, as its rank by rarity."""
     ranks = look_up(classes.rarity, classes.codes(data))
     return minimum_per_group(ranks, *labeling, len(classes.rarity)).astype(np.int16)
 
 
 def _local_groups(
-    data: Dataset, linker: Linker, classes: Classes | None
+    data: Dataset, linker: Linker, classes: Ranked | None
 ) -> tuple[Tables, tuple[Array, Notes]]:
     data = data.aside()
     own = linker.group(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,6 +15,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.parallel.executor import Executor, Parts
 from astrosplit.parallel.tables import Columns, Tables
+from astrosplit.releases.index import Index
 from astrosplit.releases.memory import USES, Memory
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
@@ -26,28 +28,37 @@ class Earlier:
     redrawn: Recipe | None = None  # under a new validation share
     fresh_test: bool = False
     asks_only: bool = False  # nothing will be written, so nothing is refused
-    _read: dict[str, Parts[Tables]] = field(default_factory=dict)
+    advanced: Recipe | None = None  # with a later cut
+    recalled: dict[str, Parts[Tables]] = field(default_factory=dict)
+    indexes: Mapping[str, Index] = field(default_factory=dict)  # see `search.py`
+    touched: Mapping[str, Tables] = field(default_factory=dict)
+
+    @property
+    def is_adjusted(self) -> bool:
+        return bool(self.redrawn or self.fresh_test or self.advanced)
 
     def of(self, name: str | None) -> Parts[Tables] | None:
         """The parts of one rule's memory, or of `USES`, if there are any."""
-        if name is None or name not in self.memory.parts:
-            return None
-        if name not in self._read:
-            self._read[name] = self._adjusted(name)
-        return self._read[name]
+        if name and name in self.memory.parts and name not in self.recalled:
+            self.recalled[name] = self._adjusted(name)
+        return self.recalled.get(name or "")
 
     def _adjusted(self, name: str) -> Parts[Tables]:
         lazy = self.executor.lazy
         parts = lazy(partial(self.memory.read, name), Parts.of(range(len(self.memory.parts[name]))))
         if name == USES:
-            return lazy(with_test_as_development, parts) if self.fresh_test else parts
+            return (
+                lazy(with_test_as_development, parts) if self.fresh_test or self.advanced else parts
+            )
         if self.redrawn:
             parts = lazy(_with_sides, parts, self._validation_anew(parts, self.redrawn))
         if self.fresh_test:
-            sides = parts.then(
-                lambda own: np.where((old := own["groups"]["side"]) == TEST, VALIDATION, old)
-            )
-            parts = lazy(_with_sides, parts, sides)
+            parts = lazy(_no_later_than, parts, VALIDATION)
+        if (recipe := self.advanced) and recipe.sources and name == recipe.sources.memory_name:
+            if recipe.first_seen:
+                validates = recipe.cuts[0].names_validation
+                parts = lazy(_no_later_than, parts, VALIDATION if validates else TRAIN)
+            parts = lazy(_seen_in_development, parts)
         return parts
 
     def _validation_anew(self, parts: Parts[Tables], recipe: Recipe) -> Parts[Array]:
@@ -72,6 +83,17 @@ def _development(tables: Tables) -> Columns:
     own = tables["groups"]
     rows = np.maximum(own["rows"], 1) if "rows" in own and own["rows"].any() else 0
     return {"hash": own["key"], "side": own["side"], "rows": (own["side"] < TEST) * np.int64(rows)}
+
+
+def _no_later_than(tables: Tables, side: int) -> Tables:
+    old: Array = tables["groups"]["side"]
+    return _with_sides(tables, np.where(old <= TEST, np.minimum(old, side), old))
+
+
+def _seen_in_development(tables: Tables) -> Tables:
+    if (seen := tables["groups"].get("seen")) is None:
+        return tables
+    return tables | {"groups": tables["groups"] | {"seen": seen & 0b1011 | seen >> TEST & 1}}
 
 
 def _with_sides(tables: Tables, sides: Array) -> Tables:

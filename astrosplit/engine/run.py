@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import AstrosplitError, DataError, OutputError, RequestError, counted
+from astrosplit._core.errors import (
+    AstrosplitError,
+    DataError,
+    NoRowsError,
+    OutputError,
+    RequestError,
+    counted,
+)
+from astrosplit.engine.advance import advance_entry, with_later_cut
 from astrosplit.engine.assign import Placement
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.decide import decide
@@ -17,6 +26,7 @@ from astrosplit.engine.follow import follow_main
 from astrosplit.engine.gather import open_inputs
 from astrosplit.engine.recall import Earlier
 from astrosplit.engine.scan import Scan, ScanOptions, closed_on_failure
+from astrosplit.engine.search import indexes_of, searched
 from astrosplit.engine.summarise import groups_by_side, overlap_of
 from astrosplit.kernels.arrays import Array
 from astrosplit.output.folder import refusing
@@ -31,6 +41,7 @@ from astrosplit.output.previous import (
     start_anew,
 )
 from astrosplit.output.recipe_file import read_recipe
+from astrosplit.releases.index import Index
 from astrosplit.releases.memory import Memory
 from astrosplit.report.history import SEALED
 from astrosplit.rules.recipe import Recipe
@@ -40,49 +51,67 @@ from astrosplit.rules.sides import GAP, TEST, TRAIN
 class ReleaseOptions(NamedTuple):
     """What a run takes from earlier ones. See `astrosplit.split`."""
 
-    recipe: Path | None
-    previous: Path | None
-    all_new: bool
-    fresh_test: bool
-    replace: bool
+    recipe: Path | None = None
+    previous: Path | None = None
+    all_new: bool = False
+    fresh_test: bool = False
+    replace: bool = False
+    advance: bool = False
+    append: bool = False
 
 
 def run_split(
-    sources: list[Any], recipe: Recipe, release: ReleaseOptions, options: ScanOptions
+    sources: list[Any],
+    recipe: Recipe,
+    release: ReleaseOptions,
+    options: ScanOptions,
+    admit: Callable[[Scan], list[int]] | None = None,
 ) -> tuple[Assignment, PreviousRelease | None]:
+    """`admit` gives the numbers of the inputs to keep."""
     digest = previous = None
     if release.recipe is not None:
         recorded, digest = read_recipe(release.recipe, to_repeat=True)
         recipe = recipe.within(recorded, release.recipe)
-    if release.fresh_test and (release.previous is None or release.replace):
+    if (release.fresh_test or release.advance) and (release.previous is None or release.replace):
         raise RequestError(
-            "A fresh test follows an earlier split.",
+            f"{'A fresh test' if release.fresh_test else 'A later cut'} follows an earlier split.",
             ("Name it, without --replace", "--previous DIR"),
         )
     if release.previous is not None and release.replace:
         previous = start_anew(release.previous)
     elif release.previous is not None:
-        recipe, previous = follow(release.previous, recipe, fresh_test=release.fresh_test)
+        recipe, previous = follow(
+            release.previous, recipe, fresh_test=release.fresh_test, advance=release.advance
+        )
     recipe, memory = recipe.completed(), previous and previous.memory
 
-    scanned = open_inputs(
-        sources,
-        recipe,
-        options._replace(remembered_rows=memory.rows if memory else 0),
-    )
+    options = options._replace(remembered_rows=memory.rows if memory else 0, at_once=release.append)
+    scanned = open_inputs(sources, recipe, options)
+    if admit and len(kept := admit(scanned)) < len(scanned.items):
+        if not kept:
+            raise NoRowsError("All of these rows were appended before.")
+        whole, scanned = scanned, open_inputs([scanned.items[i] for i in kept], recipe, options)
+        rows = replace(scanned.rows, files=[whole.rows.files[i] for i in kept])
+        scanned = replace(scanned, rows=rows, sources=whole.sources, fetched=whole.fetched)
     with closed_on_failure(scanned):
-        made = replace(_decide_after(scanned, recipe, previous), recipe_file=release.recipe)
-        previous = previous and conclude(made, previous, all_new=release.all_new)
+        made = _decide_after(scanned, recipe, previous, release.append)
+        made = replace(made, recipe_file=release.recipe)
+        previous = previous and conclude(made, previous, all_new=release.all_new or release.append)
         if digest is not None:
             same = "is the one" if digest == made.digest else "differs from the one"
             made.rows.notes.findings.append(f"This assignment {same} that the recipe records.")
     return made, previous
 
 
-def ask_sides(scanned: Scan, recipe: Recipe, memory: Memory) -> Assignment:
+def ask_sides(
+    scanned: Scan, recipe: Recipe, memory: Memory, indexes: Mapping[str, Index] | None = None
+) -> Assignment:
     """The sides that a memory gives these rows. Nothing is refused for being few."""
     earlier = Earlier(scanned.rows.executor, memory, asks_only=True)
-    return decide(scanned, scanned.partitions(recipe, True), recipe, earlier)
+    rows = scanned.partitions(recipe, True)
+    if indexes is not None and not rows.executor.scratch:
+        earlier = searched(earlier, indexes, rows, recipe)
+    return decide(scanned, rows, recipe, earlier)
 
 
 def take_over(
@@ -117,7 +146,9 @@ def conclude(made: Assignment, previous: PreviousRelease, *, all_new: bool) -> P
         known, groups = result.placement.counts.known, result.placement.counts.total
         found = counted(groups, result.placement.groups.linker.noun)
         notes.findings.append(f"Recognised: {known:,} of {found} ({known / max(1, groups):.1%}).")
-        if result.placement is made.sources and not (known or all_new or result.rule.report_only):
+        if result.placement is made.sources and not (
+            known or all_new or result.rule.report_only or made.recipe.first_seen
+        ):
             raise DataError(
                 f"None of the {groups:,} sources is known to {previous.folder}. "
                 "If their ids or coordinates changed, they could now change side.",
@@ -127,6 +158,8 @@ def conclude(made: Assignment, previous: PreviousRelease, *, all_new: bool) -> P
     if previous.fresh_test and made.placement:
         text = _fresh_population(made, made.placement)
         exceptions.append({"event": "fresh-test", "text": text, "new_test": True})
+    if previous.advances:
+        exceptions.append(advance_entry(made, previous))
     if previous.memory is None:
         exceptions.append(_replacement(made, previous.folder))
     for exception in exceptions:
@@ -134,12 +167,24 @@ def conclude(made: Assignment, previous: PreviousRelease, *, all_new: bool) -> P
     return replace(previous, exceptions=exceptions)
 
 
-def _decide_after(scanned: Scan, recipe: Recipe, previous: PreviousRelease | None) -> Assignment:
-    earlier = None
-    if previous and previous.memory:
-        redrawn = recipe if previous.redraws else None
-        earlier = Earlier(scanned.rows.executor, previous.memory, redrawn, previous.fresh_test)
-    made = decide(scanned, scanned.partitions(recipe, earlier is not None), recipe, earlier)
+def _decide_after(
+    scanned: Scan, recipe: Recipe, previous: PreviousRelease | None, is_batch: bool = False
+) -> Assignment:
+    memory, earlier = previous and previous.memory, None
+    rows = scanned.partitions(recipe, is_batch or memory is not None)
+    if previous and memory:
+        recipe = with_later_cut(rows, recipe, previous) if previous.advances else recipe
+        earlier = Earlier(rows.executor, memory, fresh_test=previous.fresh_test)
+        earlier = replace(
+            earlier,
+            redrawn=recipe if previous.redraws else None,
+            advanced=recipe if previous.advances else None,
+        )
+        earlier = searched(earlier, indexes_of(earlier), rows, recipe) if is_batch else earlier
+    elif is_batch:  # the first may lack values that the rules name, but no columns
+        for rule in recipe.rules:
+            rule.linker(scanned.partitions(recipe, False), recipe, None)
+    made = decide(scanned, rows, recipe, earlier, is_batch)
     return replace(made, following=follow_main(made))
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import DataError
+from astrosplit._core.errors import DataError, NoRowsError
 from astrosplit._core.resources import ROW_BYTES, require_memory, streaming_memory, usable_memory
 from astrosplit.calibration.dependencies import report_fields
 from astrosplit.columns.copies import Pictures, picture_columns
@@ -209,6 +209,8 @@ class Scan:
     listed: ListedFiles | None = None
     pictures: Sequence[Pictures] = ()
     notes: Notes = field(default_factory=Notes)
+    urls: Sequence[str] = ()  # the sources, if some were fetched
+    fetched: ScratchDir | None = None
 
     @property
     def paths(self) -> list[Path]:
@@ -338,7 +340,7 @@ def _in_partitions(items: list[Any], reader: Reader, executor: ThreadExecutor) -
             room -= window.rows
             sizes[part.given] += window.rows
     if not partitions:
-        raise DataError("There are no rows in any input.", "Check the query or the export.")
+        raise NoRowsError("There are no rows in any input.", "Check the query or the export.")
     part_starts = offsets_of([sum(own.rows for own in found[i][1]) for i in range(len(parts))])
     starts = offsets_of([sum(window.rows for _, window in own) for own in partitions])
     names = [str(item) if isinstance(item, Path) else "the table" for item in items]

@@ -37,7 +37,8 @@ class Summary(NamedTuple):
     uses: Parts[Tables] | None  # what each side has used of each dependency, for the memory
 
 
-def summarise(made: Assignment, invocation: Invocation) -> Summary:
+def summarise(made: Assignment, invocation: Invocation | None) -> Summary:
+    """Without an `invocation`, no remedy is tried."""
     made.scan.check_unchanged()
     recipe, placement, rows = made.recipe, made.placement, made.rows.aside()
     with task("Examining"):
@@ -46,7 +47,7 @@ def summarise(made: Assignment, invocation: Invocation) -> Summary:
             rows, recipe, made.outcomes, made.counts, remembered
         )
         for i, own in enumerate(dependencies):
-            if own.status in (SHARED, DERIVED):
+            if invocation and own.status in (SHARED, DERIVED):
                 trial = partial(_try_remedy, made, own.name)
                 remedies = price_remedies(recipe, made.counts, own.name, invocation, trial)
                 dependencies[i] = replace(own, remedies=remedies)
@@ -65,7 +66,7 @@ def summarise(made: Assignment, invocation: Invocation) -> Summary:
         made.offending, made.counts[TEST], overlap, by_source=made.sources is not None
     )
     pairs: list[Any] = []
-    if made.matches:
+    if made.matches and invocation:
         examples, pairs = made.matches.examples(made.offending)
         leaks = replace(
             leaks, examples=examples, command=mending(made.recipe, made.counts, leaks, invocation)

@@ -16,6 +16,7 @@ from astrosplit.io.formats import is_table_name, suffix_of, tables_in
 from astrosplit.io.partitions import check_complete, hats_rows
 from astrosplit.io.stored import OWN_FOLDER, StoredFile, unreadable
 from astrosplit.io.table import Table, is_instance
+from astrosplit.io.urls import is_url
 
 Kind = Callable[[str], bool]  # of files, by their names
 
@@ -87,6 +88,8 @@ def is_lazy(item: Any) -> bool:
 
 def names_several(source: Any) -> bool:
     """Whether this is a list, a pattern or a folder, however many tables it holds today."""
+    if is_url(source):
+        return "*" in source or not is_table_name(source)
     if isinstance(source, str | os.PathLike):
         return not Path(source).expanduser().is_file()
     return isinstance(source, list | tuple)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,13 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from astrosplit._core.errors import FileError
 from astrosplit.io.arrow import to_arrow
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.text import Text
 from astrosplit.kernels.threads import blocks
+from astrosplit.output.folder import OutputFolder
+from astrosplit.parallel.tables import Columns, taken
 from astrosplit.rules.sides import CODES, NO_KEY, SIDES, sides_of
 
 ASSIGNMENTS_NAME, LEAKS_NAME = "assignments.parquet", "leaks.parquet"
+CONFLICTS_NAME = "conflicts.parquet"
 _FORMAT = {"astrosplit.format": "1"}
 _GROUP_ROWS = 2**20
 _LEAK_COLUMNS = ["file", "row", "kind", "match_file", "match_row", "separation_arcsec"]
@@ -64,6 +69,40 @@ def write_assignments(
     )
 
 
+def read_assignments(path: Path) -> tuple[Array, Array]:
+    """Each row's code and group."""
+    import pyarrow.compute as pc
+
+    table = _read(path, ["split", "reason", "group"])
+    codes = pc.index_in(pc.coalesce(table["reason"], table["split"]), pa.array(CODES))
+    return codes.to_numpy().astype(np.uint8), table["group"].to_numpy().astype(np.int64)
+
+
+def write_conflicts(
+    path: Path, names: Sequence[str], on_sides: Sequence[str], starts: Array, rows: Columns
+) -> None:
+    """Rows of earlier batches: where each came from, and where it lies in the folder."""
+    rows = taken(rows, rows["row"].argsort())
+    files = starts.searchsorted(np.asarray(rows["row"]), side="right") - 1
+    columns = {
+        "file": _named(files, _text(names)),
+        "row": to_arrow(rows["row"] - starts[files]),
+        "split": _named(rows["side"].view(np.int8), _text(SIDES)),
+        "group": to_arrow(rows["group"]),
+        "assignment": to_arrow(rows["row"]),
+        "side_file": _named(files, _text(on_sides)),
+        "side_row": to_arrow(rows["place"]),
+    }
+    _write(iter([pa.RecordBatch.from_arrays([*columns.values()], [*columns])]), path)
+
+
+def read_conflicts(folder: Path) -> dict[str, list[Any]]:
+    """Those of all batches."""
+    if not any(name.startswith(CONFLICTS_NAME) for name in OutputFolder(folder).our_files()):
+        return defaultdict(list)
+    return dict(_read(folder / CONFLICTS_NAME).to_pydict())
+
+
 def write_leaks(
     path: Path,
     names: Sequence[str],
@@ -86,6 +125,13 @@ def write_leaks(
                 yield pa.RecordBatch.from_arrays(columns, _LEAK_COLUMNS)
 
     _write(batches(), path)
+
+
+def _read(path: Path, columns: list[str] | None = None) -> Any:
+    try:
+        return pq.read_table(path.absolute(), columns=columns)
+    except (OSError, ValueError) as error:
+        raise FileError(f"{path} is missing or damaged.", "Restore it from a backup.") from error
 
 
 def _write(batches: Iterator[Any], path: Path, **options: Any) -> None:

@@ -17,8 +17,9 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from os.path import isdir, isfile, islink, lexists
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class OutputFolder:
         self._own = path / OWN_FOLDER
         self._new, self._old, self._view = (self._own / name for name in ("new", "old", "view"))
         self._affected, self._spare_link = self._own / "affected.json", self._own / "link"
+        self._is_held = False
 
     def our_files(self) -> dict[str, int]:
         """The size of each file of the split that is here. Refuses a folder that is not ours."""
@@ -53,22 +55,22 @@ class OutputFolder:
                 )
             return {}
         try:
-            stored = json.loads(manifest.read_bytes())
-            if stored["format"] != FOLDER_FORMAT:
-                raise OutputError(
-                    f"{self.path} was written by a newer astrosplit.", "Upgrade,", _ELSEWHERE
-                )
-            files = {name: int(size) for name, size in stored["files"].items()}
-            if any(os.path.isabs(name) or ".." in name.split("/") for name in files):
-                raise KeyError("it names a file outside the folder")
-        except OutputError:
-            raise
+            stored, files = _listed(manifest.read_bytes())
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise OutputError(f"{manifest} is damaged: {error}.", _ELSEWHERE) from error
+        if stored != FOLDER_FORMAT:
+            raise OutputError(
+                f"{self.path} was written by a newer astrosplit.", "Upgrade,", _ELSEWHERE
+            )
         return files
 
     def check_inputs(self, inputs: Sequence[Path]) -> None:
-        ours = {_identity(f"{self.path}/{name}", False) for name in self.our_files()}
+        if not (files := self.our_files()):
+            return
+        given = {os.path.basename(os.path.realpath(p) if islink(p) else p).lower() for p in inputs}
+        given |= {p.name.lower() for p in inputs}
+        alike = (name for name in files if name.rpartition("/")[2].lower() in given)
+        ours = {_identity(self._at(name), False) for name in alike}
         for path in inputs:
             if ours and {_identity(path, False), _identity(path, True)} & ours:
                 raise OutputError(
@@ -80,6 +82,9 @@ class OutputFolder:
         """Hold the folder. If no split is in it afterwards, what was made for it is removed."""
         from filelock import FileLock
 
+        if self._is_held:
+            yield
+            return
         made = [path for path in (self.path, *self.path.parents) if not path.exists()]
         self.our_files()
         try:
@@ -87,6 +92,7 @@ class OutputFolder:
             with FileLock(self._own / "lock"):
                 try:
                     self._settle()
+                    self._is_held = True
                     yield
                 except OSError as error:
                     if error.errno == errno.EFBIG and self._new.exists():  # it names no file
@@ -95,6 +101,7 @@ class OutputFolder:
                         error.filename = str(largest.relative_to(self._new))
                     raise
                 finally:
+                    self._is_held = False
                     self._settle()
                     if not (self.path / _MANIFEST).exists():
                         shutil.rmtree(self._own, ignore_errors=True)
@@ -103,16 +110,20 @@ class OutputFolder:
                 for path in made:
                     path.rmdir()
 
-    def stage(self, names: Sequence[str], changing: Sequence[str], *, replace: bool) -> Path:
+    def stage(self, names: Sequence[str], untouched: Collection[str], *, replace: bool) -> Path:
         """The folder in which to write these files, if that would cost none of the user's.
 
-        Ours count as the user's once they were edited, except those that are `changing` anyway.
+        Ours count as the user's once they were edited, except those that will be `untouched`, and
+        those that change anyway.
         """
         ours, folders = self.our_files(), _folders(names)
-        blocked = [f for f in folders if islink(self._at(f)) or isfile(self._at(f))]
-        blocked += [
-            n for n in names if lexists(self._at(n)) and (n not in ours or isdir(self._at(n)))
+        blocked = [
+            f for f in folders if f not in ours and (islink(self._at(f)) or isfile(self._at(f)))
         ]
+        for name in (name for name in names if lexists(self._at(name))):
+            inside = os.listdir(self._at(name)) if isdir(self._at(name)) else None
+            is_ours = name in ours if inside is None else all(f"{name}/{n}" in ours for n in inside)
+            blocked += [] if is_ours else [name]
         if blocked:
             raise OutputError(
                 f"{self._at(blocked[0])} is in the way, and astrosplit did not write it.",
@@ -121,7 +132,7 @@ class OutputFolder:
             )
         for name, size in () if replace else ours.items():
             if (
-                name not in changing
+                name not in untouched
                 and lexists(self._at(name))
                 and os.lstat(self._at(name)).st_size != size
             ):
@@ -133,11 +144,15 @@ class OutputFolder:
         _make_folders(self._new, [*names, _MANIFEST])
         return self._new.absolute()  # Arrow takes a relative path with a colon for an address
 
-    def commit(self, names: Sequence[str]) -> None:
-        files = {name: os.lstat(f"{self._new}/{name}").st_size for name in names}
-        manifest = json.dumps({"format": FOLDER_FORMAT, "files": files}, indent=1)
+    def commit(self, names: Sequence[str], kept: Sequence[str] = ()) -> None:
+        """Our files become those that are `kept`, and those that were staged."""
+        ours = self.our_files()
+        files = {name: ours[name] for name in kept}
+        replaced = [name for name in ours if name not in files]
+        files |= {name: os.lstat(f"{self._new}/{name}").st_size for name in names}
+        manifest = json.dumps({"format": FOLDER_FORMAT, "files": files}, separators=(",\n", ": "))
         (self._new / _MANIFEST).write_text(manifest, encoding="utf-8")
-        old = [name for name in [*self.our_files(), _MANIFEST] if lexists(self._at(name))]
+        old = [name for name in [*replaced, _MANIFEST] if lexists(self._at(name))]
         affected = list(dict.fromkeys([*old, *names, _MANIFEST]))
         self._affected.write_text(json.dumps(affected), encoding="utf-8")
         for name in [*names, _MANIFEST] if old else ():
@@ -152,6 +167,8 @@ class OutputFolder:
         except OSError:
             self._new.rename(self._view)
             return
+        both = {*affected} & {*_folders(affected)}  # a file and a folder: only step 4 swaps those
+        affected = [name for name in affected if name.partition("/")[0] not in both]
         _make_folders(self.path, affected)
         for name in affected:
             self._link(
@@ -174,20 +191,18 @@ class OutputFolder:
         if self._view.exists():
             # The manifest moves last, so the one that counts is in one of these two places.
             manifests = [m for m in (self._view / _MANIFEST, self.path / _MANIFEST) if m.exists()]
-            kept = (
-                {*json.loads(manifests[0].read_bytes())["files"], _MANIFEST} if manifests else set()
-            )
+            kept = {*_listed(manifests[0].read_bytes())[1], _MANIFEST} if manifests else set()
             affected = json.loads(self._affected.read_bytes())
-            _make_folders(self.path, affected)
-            for name in affected:
-                try:
-                    os.replace(f"{self._view}/{name}", self._at(name))
-                except FileNotFoundError:
-                    if name not in kept:
-                        Path(self._at(name)).unlink(missing_ok=True)
+            for name in (name for name in affected if name not in kept):
+                if islink(self._at(name)) or isfile(self._at(name)):
+                    os.unlink(self._at(name))
             for folder in reversed(_folders(affected)):
                 with suppress(OSError):  # unless it is empty
                     os.rmdir(self._at(folder))
+            _make_folders(self.path, affected := [name for name in affected if name in kept])
+            for name in affected:
+                with suppress(FileNotFoundError):
+                    os.replace(f"{self._view}/{name}", self._at(name))
         for path in (self._view, self._spare_link, self._affected, self._old, self._new):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
@@ -209,6 +224,18 @@ def refusing(target: Path, *remedies: Remedy) -> Iterator[None]:
         raise OutputError(
             f"{target} cannot be written: {cause}. What was there is unchanged.", remedy, *remedies
         ) from error
+
+
+@lru_cache(maxsize=2)
+def _listed(manifest: bytes) -> tuple[int, dict[str, int]]:
+    """Its format, and the size of each file."""
+    stored = json.loads(manifest)
+    if stored["format"] != FOLDER_FORMAT:
+        return stored["format"], {}
+    files = {name: int(size) for name, size in stored["files"].items()}
+    if any(name[0] == "/" or (".." in name and ".." in name.split("/")) for name in files):
+        raise KeyError("it names a file outside the folder")
+    return FOLDER_FORMAT, files
 
 
 def _folders(names: Sequence[str]) -> list[str]:

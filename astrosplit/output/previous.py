@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +26,7 @@ from astrosplit.output.recipe_file import RECIPE_NAME, read_recipe
 from astrosplit.releases.memory import MEMORY_NAME, RESTORE, Memory
 from astrosplit.report.history import SEALED
 from astrosplit.report.model import Report
+from astrosplit.rules.cut import Cut
 from astrosplit.rules.recipe import Recipe
 
 ANEW = (("To keep both splits", "--out NEW"), ("To start anew", "--replace"))
@@ -39,6 +42,7 @@ class PreviousRelease:
     exceptions: list[dict[str, Any]] = field(default_factory=list)
     redraws: bool = False  # the validation side
     fresh_test: bool = False
+    advances: tuple[int, Cut] | None = None  # which of the cuts moves, and what it was
 
     def is_still_in(self, folder: Path) -> bool:
         same = self.folder.resolve() == folder.resolve()
@@ -93,12 +97,14 @@ def open_split(folder: Path) -> tuple[Recipe, Memory]:
 
 
 def follow(
-    folder: Path, given: Recipe, *, fresh_test: bool = False
+    folder: Path, given: Recipe, *, fresh_test: bool = False, advance: bool = False
 ) -> tuple[Recipe, PreviousRelease]:
     """The recipe in `folder`, which `given` may contradict only in its validation share."""
     (recorded, memory), exceptions = open_split(folder), []
     read_entries(folder)  # a ledger that cannot be inherited is refused before any work
-    recipe = replace(given, validation=None).within(recorded, folder, *ANEW)
+    recorded, advances = _moved(given, recorded) if advance else (recorded, None)
+    later = [("To move a cut on", "--advance")] * bool(given.cuts and recorded.cuts and not advance)
+    recipe = replace(given, validation=None).within(recorded, folder, *later, *ANEW)
     if given.validation not in (None, recipe.validation):
         text = f"The validation share went from {recipe.validation} to {given.validation}."
         exceptions.append({"event": "new-validation", "text": text})
@@ -106,11 +112,32 @@ def follow(
     if fresh_test and not all(rule.hashed for rule in recipe.rules):
         raise RequestError(
             "A fresh test is drawn by hash, and this recipe has a cut or a holdout.",
-            ("Give a later cut or other values, and start anew", "--replace"),
+            ("Give a later cut", "--advance"),
+            ("or other values, and start anew", "--replace"),
         )
+    redraws = bool(exceptions) and not recipe.first_seen
     return recipe, PreviousRelease(
-        folder, memory.releases, memory, exceptions, bool(exceptions), fresh_test
+        folder, memory.releases, memory, exceptions, redraws, fresh_test, advances
     )
+
+
+def _moved(given: Recipe, recorded: Recipe) -> tuple[Recipe, tuple[int, Cut]]:
+    """With the new edges. If none is given for validation, it takes the old test's."""
+    new = next(iter(given.cuts), Cut(future=True))
+    columns = [(own.column or new.column or "").lower() for own in recorded.cuts]
+    number = columns.index(name) if (name := (new.column or "").lower()) in columns else 0
+    if not recorded.cuts or not (given.cuts or recorded.cuts[0].future):
+        raise RequestError(
+            "To advance, the earlier split must have a cut, and this run must say where it goes.",
+            ("Give a later date", "--test-from DATE"),
+            ("or take the latest share of the rows", "--future"),
+        )
+    old = recorded.cuts[number]
+    rolled = old.test_from if old.validation_from and not new.future else None
+    start = new.validation_from or rolled
+    moved = replace(old, test_from=new.test_from, validation_from=start, future=new.future)
+    rules = tuple(moved if own is old else own for own in recorded.rules)
+    return replace(recorded, rules=rules), (number, old)
 
 
 def start_anew(folder: Path) -> PreviousRelease:
@@ -138,7 +165,12 @@ def predecessor(out: Path, previous: Path | None) -> Path | None:
 
 
 def start_ledger(
-    staged: Path, out: Path, report: Report, previous: PreviousRelease | None, recipe: Path | None
+    staged: Path,
+    out: Path,
+    report: Report,
+    previous: PreviousRelease | None,
+    recipe: Path | None,
+    doubts: Sequence[str],
 ) -> None:
     """Copy the ledger that the split inherits, and add its exceptions and its own entry.
 
@@ -146,6 +178,7 @@ def start_ledger(
     """
     source, exceptions = (previous.folder, previous.exceptions) if previous else (None, [])
     entry = {"text": f"Split {counted(report.rows, 'row')}.", **findings(vars(report))}
+    entry |= {"doubts": [*doubts]} if doubts else {}
     if recipe and (digest := read_recipe(recipe).digest):
         origin, is_same = (recipe if recipe.is_dir() else recipe.parent), digest == report.digest
         is_there = (origin / LEDGER_NAME).exists() and (origin / RECIPE_NAME).exists()
@@ -165,6 +198,16 @@ def start_ledger(
             mixed = any(own["test_sources_seen"] != 0 for own in starts)  # with its development
             link = {"home": str(out.resolve()), "mixed": mixed, **bookmark(content)}
             entry["follows"] = {str(source.resolve()): link}
+        if (report.batches or 0) > 1 and not exceptions and _repeats(content, entry):
+            return
     for exception in exceptions:
         append_entry(staged, report.digest, **exception)
     append_entry(staged, report.digest, "split", **entry)
+
+
+def _repeats(ledger: bytes, entry: dict[str, Any]) -> bool:
+    """One entry stands for all batches between which nothing else happened."""
+    with suppress(ValueError, AttributeError):
+        last = json.loads(ledger.rstrip().rpartition(b"\n")[2])
+        return all(last.get(name, "") == own for name, own in entry.items() if name != "text")
+    return False

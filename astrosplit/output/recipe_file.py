@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
+from astrosplit._core.arguments import as_tuple
 from astrosplit._core.errors import AstrosplitError, RequestError, listing, suggestion
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import HASH_VERSION
+from astrosplit.output.link_files import located
 from astrosplit.rules.recipe import RULES, Recipe
 from astrosplit.rules.rule import settings
 
@@ -28,16 +30,17 @@ class StoredRecipe(NamedTuple):
     digest: str | None
 
 
-def recipe_text(recipe: Recipe, result: dict[str, Any]) -> str:
-    """`result` has the `rows`, the `digest` and the `columns` that were read."""
+def recipe_text(recipe: Recipe, result: dict[str, Any], paths: dict[str, list[str]]) -> str:
+    """`result` has the `rows`, the `digest` and the `columns` that were read. See `link_files`."""
     rules = [{"kind": rule.kind, **rule.recorded()} for rule in recipe.rules]
     head = {
         "format": RECIPE_FORMAT,
         "hash": HASH_VERSION,
         **settings(replace(recipe, rules=(), report=ReportOptions())),
     }
-    lineage = tuple(source for source in recipe.report.lineage if isinstance(source, str))
-    report = settings(replace(recipe.report, lineage=lineage))
+    report = settings(recipe.report)
+    for table in (*rules, report):
+        table |= {name: paths[name] for name in paths if name in table}
     blocks = [f"[[rules]]\n{tomli_w.dumps(rule)}" for rule in rules]
     return "\n".join(
         [tomli_w.dumps(head), *blocks, tomli_w.dumps({"report": report, "result": result})]
@@ -69,6 +72,9 @@ def read_recipe(path: Path, *, to_repeat: bool = False) -> StoredRecipe:
             raise RequestError("each rule needs a [[rules]] heading.")
         if not isinstance(report := document.pop("report", {}), dict):
             raise RequestError("the report's settings need a [report] heading.")
+        for table in (*rules, report):
+            for name in {"aliases", "lineage", "calibrations"} & table.keys():
+                table[name] = located(as_tuple(table[name]), path.parent)
         recipe = _build(Recipe, document)
         recipe = replace(
             recipe, rules=tuple(map(_build_rule, rules)), report=_build(ReportOptions, report)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,12 +40,25 @@ class WriteOptions:
     html: bool = True
     replace: bool = False
     format: str | None = None
+    taken: frozenset[str] | None = None  # if appending, the names on the sides, in lower case
 
     def __post_init__(self) -> None:
         if isinstance(self.aligned, str):
             object.__setattr__(self, "aligned", self.aligned.split(","))
         if self.format is not None:
             object.__setattr__(self, "format", format_named(self.format))
+
+    def unused(self, names: Sequence[str]) -> list[str]:
+        """These names, with a number in any that an earlier batch has."""
+        found, used = [], {*(self.taken or ()), *map(str.lower, names)}
+        for name in names:
+            if name.lower() in (self.taken or ()):
+                suffix = full_suffix(Path(name))
+                stem = name.removesuffix(suffix)
+                tries = (f"{stem}-{n:06}{suffix}" for n in count(len(self.taken or ())))
+                used.add((name := next(own for own in tries if own.lower() not in used)).lower())
+            found.append(name)
+        return found
 
 
 class SideInput(NamedTuple):
@@ -78,8 +92,9 @@ class SideFiles:
     ) -> None:
         """`names` are those of the given tables, if each side is to be a folder in any case."""
         self.options, self.edits, items = options, edits, [own.path for own in parts]
-        self._layout = Partitioning.of(items) if inputs else None
-        lone = "" if len(inputs) == 1 and names is None and not self._layout else "/"
+        appends = options.taken is not None
+        self._layout = Partitioning.of(items) if inputs and not appends else None
+        lone = "" if len(inputs) == 1 and names is None and not (self._layout or appends) else "/"
         if self._layout or names is None or len(names) != len(items):
             names = self._layout.names if self._layout else distinct_names(items)
         formats = [
@@ -89,7 +104,9 @@ class SideFiles:
         suffixes = [
             FORMATS[f][0] if f else own.suffix for f, own in zip(formats, inputs, strict=True)
         ]
-        self.table_names = names = with_suffixes(names, suffixes) if lone else suffixes
+        self.table_names = names = (
+            options.unused(with_suffixes(names, suffixes)) if lone else suffixes
+        )
         self.of_inputs = [
             {side: f"{SIDES[side]}{lone}{name}" for side in own.sides}
             for own, name in zip(inputs, names, strict=False)

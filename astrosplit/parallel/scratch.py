@@ -15,11 +15,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 
 from astrosplit._core.errors import OutputError
-from astrosplit.io.arrow import to_arrow, values_of
-from astrosplit.parallel.tables import Tables, taken
+from astrosplit.parallel.tables import Tables, map_tables, taken, write_tables
 
 ROOMIER = "Set ASTROSPLIT_SCRATCH to a folder that has room, and that every worker sees."
 _MAPPED_BYTES = 2**16  # larger arrays are mapped into memory, and read only if they are used
@@ -78,33 +76,21 @@ class ScratchDir:
         return pickle.loads(body, buffers=large)
 
     def put_rows(self, name: object, tables: Tables, shards: int) -> None:
-        """As an Arrow IPC file, in the order of the column `to`.
-
-        Its one row has a list for each column, so that tables of any length share the file.
-        """
-        lists = {}
+        """In the order of the column `to`."""
+        ordered = {}
         for table, columns in tables.items():
             to = columns["to"].astype(np.min_scalar_type(shards))
-            for column, values in taken(columns | {"to": to}, to.argsort(kind="stable")).items():
-                ends = to_arrow(np.array([0, len(to)]))
-                lists[f"{column} {table}"] = pa.LargeListArray.from_arrays(ends, to_arrow(values))
-        batch = pa.RecordBatch.from_arrays(list(lists.values()), list(lists))
-        with self.writing(name) as stream, pa.ipc.new_file(stream, batch.schema) as writer:
-            writer.write_batch(batch)
+            ordered[table] = taken(columns | {"to": to}, to.argsort(kind="stable"))
+        with self.writing(name) as stream:
+            write_tables(stream, ordered)
 
     def get_rows(self, name: object, first: int, stop: int) -> Tables:
         """Those for the shards from `first` to before `stop`. No other row is read."""
-        with pa.memory_map(str(self.file(name))) as source:
-            batch = pa.ipc.open_file(source).get_batch(0)
-        tables: Tables = {}
-        for label, cells in zip(batch.schema.names, batch.columns, strict=True):
-            column, _, table = label.partition(" ")
-            tables.setdefault(table, {})[column] = values_of(cells.values)
         return {
             table: taken(
                 own, slice(*own["to"].searchsorted(np.array([first, stop], own["to"].dtype)))
             )
-            for table, own in tables.items()
+            for table, own in map_tables(self.file(name)).items()
         }
 
 

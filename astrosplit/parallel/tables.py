@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
+from astrosplit.io.arrow import to_arrow, values_of
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.text import Text, concatenate
@@ -51,6 +54,32 @@ def stacked_columns(pieces: Sequence[Columns]) -> Columns:
 def stacked_tables(pieces: Sequence[Tables]) -> Tables:
     names = dict.fromkeys(name for piece in pieces for name in piece)
     return {name: stacked_columns([own[name] for own in pieces if name in own]) for name in names}
+
+
+def write_tables(stream: IO[bytes], tables: Tables) -> None:
+    """As an Arrow IPC file. Its one row has a list for each column, so that tables of any length
+    share the file."""
+    lists = {}
+    for table, columns in tables.items():
+        for column, values in columns.items():
+            cells = to_arrow(values.ravel() if column == "corners" else values)
+            ends = to_arrow(np.array([0, len(cells)]))
+            lists[f"{column} {table}"] = pa.LargeListArray.from_arrays(ends, cells)
+    batch = pa.RecordBatch.from_arrays(list(lists.values()), list(lists))
+    with pa.ipc.new_file(stream, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def map_tables(path: Path) -> Tables:
+    """Those that `write_tables` wrote. A row is read from the file only when it is used."""
+    with pa.memory_map(str(path)) as source:
+        batch = pa.ipc.open_file(source).get_batch(0)
+    tables: Tables = {}
+    for label, cells in zip(batch.schema.names, batch.columns, strict=True):
+        (column, _, table), values = label.partition(" "), values_of(cells.values)
+        values = values.reshape(-1, 4, 3) if column == "corners" else values
+        tables.setdefault(table, {})[column] = values
+    return tables
 
 
 def _zeros(like: Any, rows: int) -> Any:

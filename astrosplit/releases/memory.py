@@ -4,6 +4,9 @@ For each rule it holds the tables of `identifiers.py`. Its `groups` have a `side
 first placed each, their `rows` if the rule balances, and the sides on which they were `seen` if it
 only reports. In a part they have their `number` among all parts. The entry `USES` holds what each
 side has used of each dependency.
+
+In a folder that is appended to, memory.npz only lists the segments of `index.py`, which are Arrow
+IPC files in memory/.
 """
 
 from __future__ import annotations
@@ -15,10 +18,10 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +31,9 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.text import Text, offsets_of
 from astrosplit.kernels.threads import blocks
-from astrosplit.parallel.tables import Tables, length, stacked_columns
+from astrosplit.parallel.tables import Tables, length, map_tables, stacked_columns, write_tables
 from astrosplit.releases.identifiers import NAMES, names_in
+from astrosplit.releases.index import Index, as_memory
 
 MEMORY_FORMAT = 3  # 1 had no tracks, span or parts; 2 had no twins, and no uses but those purged
 MEMORY_NAME = "memory.npz"
@@ -56,6 +60,12 @@ _DAMAGE = (
 _PARSING = threading.Lock()
 
 
+class Segment(NamedTuple):
+    name: str
+    size: int
+    checksum: int
+
+
 @dataclass(frozen=True)
 class Memory:
     """What a folder remembers. Its groups are read a part at a time."""
@@ -65,6 +75,8 @@ class Memory:
     parts: Mapping[str, list[str]]  # the files of each rule
     rows: int  # about how many rows would take as much room
     written_with: Mapping[str, Any]  # the digest and the recipe; empty before format 3
+    segments: Mapping[str, list[Segment]] = field(default_factory=dict)  # of each rule
+    appended: Mapping[str, Any] = field(default_factory=dict)  # see `engine/append.py`
     migrated: Callable[[Tables], Tables] = dict  # the first part of the sources, brought up to date
 
     @classmethod
@@ -74,14 +86,35 @@ class Memory:
             rules = [*contents["rules"], *[USES] * bool(contents.get("purges"))]
             parts = {rule: listed.get(rule, [MEMORY_NAME]) for rule in rules}
             names = {name for own in parts.values() for name in own}
+            segments = {
+                rule: [Segment(*one) for one in own]
+                for rule, own in contents.get("segments", {}).items()
+            }
+            names |= {one.name for own in segments.values() for one in own}
             if any(os.path.isabs(name) or ".." in name for name in names):
                 raise ValueError("it names a file outside its folder")
             sizes = ((folder / name).stat().st_size - _BYTES_OF_HEADERS for name in names)
             rows = max(0, sum(sizes)) // _BYTES_A_ROW
             marks = tuple(contents["releases"])
-            return cls(folder.absolute(), marks, parts, rows, contents.get("written_with", {}))
+            written, appended = contents.get("written_with", {}), contents.get("appended", {})
+            return cls(folder.absolute(), marks, parts, rows, written, segments, appended)
+
+    def index(self, rule: str, checked_from: int | None = None) -> Index:
+        """A check reads a segment whole, so it is only for those that are read whole anyway."""
+        if rule not in self.segments:
+            return Index.of(self.read(rule, i) for i in range(len(self.parts.get(rule, ()))))
+        found = []
+        for number, (name, size, checksum) in enumerate(self.segments[rule]):
+            with _refusing_damage(path := self.folder / name):
+                checked = checked_from is not None and number >= checked_from
+                if path.stat().st_size != size or (checked and _checksum(path) != checksum):
+                    raise ValueError("its checksum is wrong")
+                found.append(map_tables(path))
+        return Index(found)
 
     def read(self, rule: str, part: int) -> Tables:
+        if rule in self.segments:
+            return as_memory(self.index(rule, 0).whole())
         with _opened(self.folder / self.parts[rule][part]) as (contents, names, array):
             if self.written_with and tuple(contents["releases"]) != self.releases:
                 raise ValueError("it was written by another run than the rest")
@@ -125,6 +158,20 @@ def write_memory(path: Path, rules: Mapping[str, Tables], **contents: Any) -> No
                 stream.write(np.ascontiguousarray(array).ravel().view(np.uint8).data)
 
 
+def write_segment(folder: Path, name: str, tables: Tables) -> Segment:
+    with (path := folder / name).open("wb") as stream:
+        write_tables(stream, tables)
+    return Segment(name, path.stat().st_size, _checksum(path))
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as stream:
+        while block := stream.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
 def _old_purges(names: list[str], array: Callable[[str], Array]) -> Tables:
     """Before format 3, `2023-09-13` did not have the hash of `20230913`."""
     (dashed, compact), tables = _date_hashes(), {}
@@ -160,18 +207,23 @@ def _opened(path: Path) -> Iterator[tuple[dict[str, Any], list[str], Callable[[s
                 raise ValueError(f"{name} has the wrong length")
             return found
 
+    with _refusing_damage(path), zipfile.ZipFile(path) as archive:
+        contents = json.loads(archive.read("contents.json"))
+        if contents["format"] not in range(1, MEMORY_FORMAT + 1):
+            raise FileError(
+                f"{path} has format {contents['format']!r}; 1 to {MEMORY_FORMAT} are known.",
+                "Upgrade astrosplit.",
+            )
+        names = [name.removesuffix(".npy") for name in archive.namelist()[1:]]
+        if contents.get("arrays", names) != names:
+            raise ValueError("its list of arrays has changed")
+        yield contents, names, array
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            contents = json.loads(archive.read("contents.json"))
-            if contents["format"] not in range(1, MEMORY_FORMAT + 1):
-                raise FileError(
-                    f"{path} has format {contents['format']!r}; 1 to {MEMORY_FORMAT} are known.",
-                    "Upgrade astrosplit.",
-                )
-            names = [name.removesuffix(".npy") for name in archive.namelist()[1:]]
-            if contents.get("arrays", names) != names:
-                raise ValueError("its list of arrays has changed")
-            yield contents, names, array
+        yield
     except FileError:
         raise
     except _DAMAGE as error:

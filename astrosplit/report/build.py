@@ -70,7 +70,7 @@ def build_report(
         warnings.append(
             f"The sources of {counted(leaks.validation_rows, 'validation row')} are in train."
         )
-    verdict, leaked = _verdict(leaks, totals.dependencies)
+    verdict, leaked = verdict_of(leaks, totals.dependencies)
     inputs = zip(rows.files, np.diff(rows.file_starts).tolist(), strict=True)
     dates = [
         f"{name} runs from {show_date(first)} to {show_date(last)} UTC."
@@ -106,7 +106,7 @@ def build_report(
     )
 
 
-def _verdict(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]:
+def verdict_of(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]:
     """What was found, claiming no more than was checked; and whether it is a leak."""
     found = [
         f"{counted(rows, 'test row')} {'has' if rows == 1 else 'have'} {KINDS[kind]}."

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
+from typing import Any, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from astrosplit.auditing.comparison import Comparison
 from astrosplit.auditing.coverage import Coverage, Neighbours, Sample
@@ -72,8 +74,16 @@ class Report:
     digest: str
     offending: dict[str, Array]  # all leaking rows, counted through all inputs; not in the JSON
     sample: Sample  # nor is this
+    batches: int | None = None  # that were appended
     format: int = REPORT_FORMAT
     pairs: list[dict[str, Any]] = field(default_factory=list)  # nor these: leaks with pictures
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Report:
+        """From report.json, which has nothing to draw."""
+        none = np.zeros(0, np.uint8)
+        lacking = {"offending": {}, "sample": Sample(none, none, None, [], None)}
+        return cast(Report, _built(cls, {"comparison": []} | stored | lacking))
 
     def to_dict(self) -> dict[str, Any]:
         stored = asdict(replace(self, offending={}))
@@ -101,3 +111,18 @@ class Report:
         from astrosplit.report.terminal import as_text
 
         return as_text(self)
+
+
+def _built(kind: Any, stored: Any) -> Any:
+    """A value of an annotated type, from its JSON."""
+    inner = get_args(kind)
+    if isinstance(stored, list) and get_origin(kind) is list:
+        return [_built(inner[0], own) for own in stored]
+    if not isinstance(stored, dict):
+        return stored
+    if get_origin(kind) is dict:
+        return {name: _built(inner[1], own) for name, own in stored.items()}
+    if not is_dataclass(kind := inner[0] if inner else kind):
+        return stored
+    hints = get_type_hints(kind)
+    return cast(Any, kind)(**{k: _built(hints[k], v) for k, v in stored.items() if k in hints})

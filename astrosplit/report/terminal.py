@@ -39,6 +39,7 @@ def show(report: Report, console: Console) -> None:
 def _summary(report: Report) -> Iterator[RenderableType]:
     inputs = report.inputs
     source = inputs[0]["name"] if len(inputs) == 1 else counted(len(inputs), "input")
+    source = f"{report.batches:,} batches" if (report.batches or 0) > 1 else source
     headline = f"{counted(report.rows, 'row')} from {source}"
     headline += "" if report.groups is None else f": {counted(report.groups, 'group')}"
     headline += "" if report.keys is None else f", {counted(report.keys, 'key')}"

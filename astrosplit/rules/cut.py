@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -259,6 +259,17 @@ class Cut(Rule):
             f"{name!r} holds no values.", "Name a column that does, or check --missing."
         )
         return next((error for error in errors if error is not None), blank)
+
+
+class FirstSides(NamedTuple):
+    """The side of a cut on which each row starts, whatever then excludes it."""
+
+    cut: Cut
+    rarity: Array = np.arange(TEST + 1)
+
+    def codes(self, data: Dataset) -> Array:
+        codes = replace(self.cut.timeline(data), ends=()).sides(self.cut.edges, None)
+        return codes.clip(max=TEST).astype(np.int32)  # a row with no time counts last
 
 
 def time_cut(options: ReportOptions) -> Cut:

@@ -51,11 +51,7 @@ def check_units(
     sample, probes = _sample(rows, linker, remembered), []
     for doubt, (number, unit) in enumerate(doubts):
         own = taken(sample, sample["input"] == number)
-        for trial, (east, north, shift) in enumerate(_UNITS[unit][1]):
-            moved = {
-                "ra": own["ra"] * east % 360,
-                "dec": (own["dec"] * north + shift).clip(-90, 90),
-            }
+        for trial, moved in enumerate(_moved(own, unit)):
             probes.append(own | moved | {"trial": np.full(len(own["ra"]), 4 * doubt + trial)})
     tried = stacked_columns(probes)
     near, _ = _found_elsewhere(rows, linker, remembered, tried)
@@ -73,6 +69,21 @@ def check_units(
                 else ("Say so", flag),
                 ("or confirm that they are degrees", "--angle-unit deg"),
             )
+
+
+def in_other_units(places: Columns) -> Tables:
+    """Where `check_units` may look for these places in a memory."""
+    highest = [np.abs(places[axis]).max(initial=0) for axis in ("ra", "dec")]
+    doubts = (unit for unit, (limits, _) in _UNITS.items() if np.less_equal(highest, limits).all())
+    tried = stacked_columns([own for unit in doubts for own in _moved(places, unit)])
+    return {"tried": tried | {"extent": np.full(len(tried["ra"]), _RADIUS_DEG)}} if tried else {}
+
+
+def _moved(places: Columns, unit: str) -> list[Columns]:
+    return [
+        {"ra": places["ra"] * east % 360, "dec": (places["dec"] * north + shift).clip(-90, 90)}
+        for east, north, shift in _UNITS[unit][1]
+    ]
 
 
 def check_ids_meet(

@@ -74,6 +74,7 @@ class Recipe:
     from_name: str | None = None
     files: str | None = None
     pixels: bool | None = None
+    first_seen: bool | None = None
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -120,7 +121,10 @@ class Recipe:
     @property
     def uses_shares(self) -> bool:
         """False if names and dates alone decide the sides."""
-        return any(rule.uses_shares for rule in self.deciding)
+        return any(map(self.takes_shares, self.deciding))
+
+    def takes_shares(self, rule: Rule) -> bool:
+        return rule.uses_shares and not (self.first_seen and rule is self.sources)
 
     @property
     def shares(self) -> Shares:
@@ -243,7 +247,7 @@ class Recipe:
         test = DEFAULT_TEST if self.test is None else self.test
         named = any(rule.names_validation for rule in self.rules)
         # With a named validation side, a source must still be on one side only.
-        default = test if named and any(rule.hashed for rule in self.deciding) else "0"
+        default = test if named and self._hashes else "0"
         recipe = replace(self, test=test, validation=self.validation or default)
         if recipe.shares.test == 0 and recipe.shares.validation == 0:
             raise RequestError("No share is held out.", ("Give the test one", "--test 0.2"))
@@ -306,8 +310,11 @@ class Recipe:
         of_rules = (rule.flags(self.rules[:i]) for i, rule in enumerate(self.rules))
         return [pair for one in (*of_rules, own, settings(self.report)) for pair in one.items()]
 
+    @property
+    def _hashes(self) -> bool:
+        return any(rule.hashed and self.takes_shares(rule) for rule in self.deciding)
+
     def _check(self) -> None:
-        hashed = any(rule.hashed for rule in self.deciding)
         if self.sources:
             self.sources.check_links()
         digits = self.sources is not None and self.sources.by_digits
@@ -333,7 +340,17 @@ class Recipe:
                 "Join columns into composites, such as camera+ccd.",
             ),
             (
-                (self.balance or self.stratify) and not hashed,
+                self.first_seen and not (self.sources in self.deciding and len(self.cuts) == 1),
+                "To be first seen after a cut takes a rule on sources, and one cut.",
+                "Give --id COLUMN or --radius 1arcsec, and --test-from DATE or --future.",
+            ),
+            (
+                self.first_seen and (self.balance or self.stratify or digits),
+                "With --first-seen, the time of a source's first row decides its side.",
+                "Leave out --balance, --stratify and --by-digits.",
+            ),
+            (
+                (self.balance or self.stratify) and not self._hashes,
                 "A cut or a holdout leaves no choice of groups to balance or stratify.",
                 "Add --id, --radius, --period or --instrument, or leave that option out.",
             ),

@@ -213,8 +213,8 @@ class Sources(Rule):
         return "sources seen" if self.report_only else "sources"
 
     def recorded(self) -> dict[str, Any]:
-        own = settings(self) | ({"aliases": [*map(str, self.aliases)]} if self.aliases else {})
-        return own | ({"cell_order": self.cell_order} if self.on_sky else {})  # keys depend on it
+        keyed = {"cell_order": self.cell_order} if self.on_sky else {}  # keys depend on it
+        return settings(self) | keyed
 
     def flags(self, before: Sequence[Rule]) -> Flags:
         own = settings(self)

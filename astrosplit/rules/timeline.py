@@ -278,7 +278,7 @@ def choose_edges(runs: Runs, levels: Sequence[float], order: Order, descending: 
         earlier, later = float(lasts[first - 1]), float(firsts[first])
         if order.has_ends and order.dated:  # leave the row before room to end
             earlier = max(earlier, later - 4 * SECOND)
-        edges.append(_edge_text(earlier, later, order.dated, order.by_night and not descending))
+        edges.append(edge_text(earlier, later, order.dated, order.by_night and not descending))
     return edges
 
 
@@ -287,7 +287,7 @@ def pause_reach(levels: Sequence[float]) -> float:
     return float(_NEARBY * np.diff([0, *levels, 1]).min())
 
 
-def _edge_text(before: float, after: float, dated: bool, by_night: bool) -> str:
+def edge_text(before: float, after: float, dated: bool, by_night: bool) -> str:
     """An edge between two values, which survives the rounding of a change of clock."""
     middle = (before + after) / 2
     if by_night:

@@ -1,4 +1,4 @@
-"""The file that an answer is saved in: checked before asking, and written whole or not at all."""
+"""The file that a table is saved in: checked before the work, and written whole or not at all."""
 
 from __future__ import annotations
 
