@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from astrosplit.api.difference import diff
     from astrosplit.api.functions import assign, audit, folds, split
     from astrosplit.api.ladder import Optimism, optimism
+    from astrosplit.api.publish import adopt, export
     from astrosplit.api.radius_scan import RadiusScan, radii
     from astrosplit.api.result import Split
     from astrosplit.api.stored import StoredSplit, explain, load
@@ -46,6 +47,8 @@ __version__ = "0.3.0"
 
 # Loaded on first use, so that `astrosplit --help` imports neither numpy nor numba.
 _HOMES = {
+    "adopt": "api.publish",
+    "export": "api.publish",
     "assign": "api.functions",
     "audit": "api.functions",
     "folds": "api.functions",
@@ -92,10 +95,12 @@ __all__ = [
     "Sources",
     "Split",
     "StoredSplit",
+    "adopt",
     "assign",
     "audit",
     "diff",
     "explain",
+    "export",
     "fetch_mast",
     "fetch_tap",
     "fetch_vizier",

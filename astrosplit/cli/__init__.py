@@ -20,6 +20,8 @@ from astrosplit.cli.exits import exit_status
         radii.radii,
         releases.diff,
         releases.explain,
+        releases.adopt,
+        releases.export,
         ledger.ledger,
         ladder.optimism,
         archives.resolve,

@@ -1,10 +1,11 @@
-"""`astrosplit diff` and `astrosplit explain`."""
+"""`astrosplit diff`, `explain`, `adopt` and `export`."""
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from astrosplit.cli import options
-from astrosplit.cli.declaring import Argument, command
+from astrosplit.cli.declaring import Argument, command, switch, value
 
 
 @command(
@@ -41,3 +42,67 @@ def explain(folder: Path, what: list[str], as_json: bool) -> None:
 
 
 explain.context_settings["ignore_unknown_options"] = True  # a negative Dec is no option
+
+
+@command(
+    options.TABLES_WITH_SIDES,
+    panels={
+        "The split to adopt": options.GIVEN_SIDES,
+        "What makes one source": options.LINKS,
+        "New sources": [
+            value("--test-share", "SHARE", "Their test share: that of the given rows."),
+            value("--validation-share", "SHARE", "Their validation share: likewise."),
+            value("--salt", "TEXT", "Gives another draw."),
+        ],
+        "Input": options.READING,
+        "Output": [
+            value("--out -o", "DIR", "The folder to write.", type=Path, required=True),
+            switch("--labels-only", "Write no rows, only their sides."),
+            switch("--copy", "Copy files instead of linking to them."),
+            options.NO_HTML,
+            options.QUIET,
+            options.JSON,
+        ],
+    },
+    examples=[
+        "adopt --train train.csv --test test.csv --id source_id --out split",
+        "adopt sides.csv --radius 1arcsec --out split",
+    ],
+)
+def adopt(
+    inputs: tuple[str, ...],
+    side: list[str],
+    no_html: bool,
+    quiet: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Remember the sides of a published split, so that it can grow."""
+    from astrosplit.api import publish
+    from astrosplit.cli.console import conclude, session
+    from astrosplit.cli.recipe_flags import given_flags, values_by_name
+
+    with session(quiet):
+        sides = values_by_name(side, "side")
+        report = publish.adopt(inputs or None, sides=sides, html=not no_html, **given_flags(flags))
+    conclude(report, flags["out"], (), quiet, as_json)
+
+
+@command(
+    options.FOLDER,
+    panels={
+        "Output": [
+            value("--out -o", "FILE", "The table to write, as sides.csv.", required=True),
+            switch("--overwrite", "Replace it if it exists."),
+        ]
+    },
+)
+def export(folder: Path, out: str, overwrite: bool) -> None:
+    """List each source's ids, position and side, to publish them."""
+    from astrosplit._core.errors import counted
+    from astrosplit.api import publish
+    from astrosplit.cli.console import say, session
+
+    with session(quiet=False):
+        table = publish.export(folder, out, overwrite=overwrite)
+    say(f"{counted(len(table), 'source')} written to {out}")
