@@ -15,6 +15,7 @@ from astrosplit.auditing.coverage import Covered
 from astrosplit.columns.angles import show_angle
 from astrosplit.columns.dataset import Notes
 from astrosplit.kernels.arrays import Array
+from astrosplit.kernels.groupwise import in_mixed_clumps
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.rule import Linker
@@ -100,11 +101,9 @@ def _crowding(covered: Covered, linker: Linker) -> Comparison:
         min(180, max(2 * linker.margin_deg, 5 * (linker.radius_deg or 1 / 3600))),
     )
     clumps, count = sky_groups(band["ra"], band["dec"], radius)
-    sources = np.bincount(
-        np.unique(np.column_stack([clumps, band["group"]]), axis=0)[:, 0], minlength=count
-    )
+    crowded = in_mixed_clumps(band["group"], clumps, count)
     name = f"share with another source within {show_angle(radius)}"
-    return _compare(name, sources[clumps] > 1, band["side"], band["group"])
+    return _compare(name, crowded, band["side"], band["group"])
 
 
 def _compare(name: str, values: Array, sides: Array, groups: Array) -> Comparison:

@@ -10,7 +10,7 @@ import numpy as np
 from astrosplit.columns.partitions import Partitions
 from astrosplit.engine.group import TWIN_DEG, Groups, least_hashes
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.groupwise import first_row_per_group, look_up
+from astrosplit.kernels.groupwise import first_row_per_group, in_mixed_clumps, look_up
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_sieve import near_other_ids
 from astrosplit.kernels.sky_tracks import Span
@@ -66,21 +66,13 @@ def _pairs(tables: Tables, nodes: Columns, span: Span) -> tuple[Columns, Array]:
         places = only(tables["places"], "ra", "dec", "group")
         tables = {"places": taken(places, near_other_ids(*places.values()))}
     points, (clumps, count) = on_the_sky(tables, TWIN_DEG, span)
-    rows = _in_mixed_clumps(points["group"], clumps, count)
+    rows = in_mixed_clumps(points["group"], clumps, count)
     points, (clumps, distinct) = taken(points, rows), factorize(clumps[rows].astype("u8"))
     own = look_up(nodes["node"], points["group"])
     pairs = np.column_stack([own, own[first_row_per_group(clumps, len(distinct))][clumps]])
     pairs = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)
-    close = _in_mixed_clumps(own, *sky_groups(points["ra"], points["dec"], CLOSE_DEG))
+    close = in_mixed_clumps(own, *sky_groups(points["ra"], points["dec"], CLOSE_DEG))
     return {"node": pairs[:, 0].copy(), "other": pairs[:, 1].copy()}, np.unique(own[close])
-
-
-def _in_mixed_clumps(groups: Array, clumps: Array, count: int) -> Array:
-    """The rows whose clump holds several groups."""
-    first = look_up(groups, first_row_per_group(clumps, count))
-    mixed = np.zeros(count, bool)
-    mixed[clumps[groups != look_up(first, clumps)]] = True
-    return np.flatnonzero(look_up(mixed, clumps))
 
 
 def _listed(tables: Tables) -> Columns:

@@ -9,8 +9,7 @@ from astrosplit.kernels.jit import kernel, step
 from astrosplit.kernels.text import Text, copy_bytes
 
 _ZERO, _NINE, _POINT, _PLUS, _MINUS, _E, _N, _A = b"09.+-ena"
-_POWERS_OF_TEN = 10 ** np.arange(20, dtype=np.uint64)
-_DIGIT_PAIRS = np.frombuffer("".join(f"{i:02}" for i in range(100)).encode(), np.uint8)
+_POWERS_OF_TEN = 10 ** np.arange(17, dtype=np.uint64)
 
 # Each byte's replacement; 0 drops it.
 _FOLDED = np.frombuffer(bytes(range(256)).lower(), np.uint8).copy()
@@ -21,7 +20,7 @@ def integer_text(values: Array) -> Text:
     """Integers in decimal."""
     signed = values.dtype.kind == "i"
     bits = readonly(values, np.int64 if signed else np.uint64).view(np.uint64)
-    data, offsets = np.empty(20 * len(bits), np.uint8), np.empty(len(bits) + 1, np.int64)
+    data, offsets = np.empty(20 * len(bits) + 8, np.uint8), np.empty(len(bits) + 1, np.int64)
     _write_integers(bits, signed, data, offsets)
     return Text(data, offsets)
 
@@ -46,27 +45,44 @@ def _write_integers(bits: Array, signed: bool, data: Array, offsets: Array) -> N
             magnitude = np.uint64(0) - magnitude
             data[end] = _MINUS
             end += 1
-        digits = 1
-        for power in range(1, 20):
-            digits += magnitude >= _POWERS_OF_TEN[power]
-        at = end + digits
-        while at - end > 8:  # eight digits at a time, so that few divisions wait on each other
-            at -= 8
-            _write_digits(magnitude % _POWERS_OF_TEN[8], 8, data, at)
-            magnitude //= _POWERS_OF_TEN[8]
-        _write_digits(magnitude, at - end, data, end)
-        end = offsets[i + 1] = end + digits
+        if magnitude >= _POWERS_OF_TEN[16]:
+            end = _write_leading(magnitude // _POWERS_OF_TEN[16], data, end)
+            rest = magnitude % _POWERS_OF_TEN[16]
+            end = _write_digits(rest // _POWERS_OF_TEN[8], 8, data, end)
+            end = _write_digits(rest % _POWERS_OF_TEN[8], 8, data, end)
+        elif magnitude >= _POWERS_OF_TEN[8]:
+            end = _write_leading(magnitude // _POWERS_OF_TEN[8], data, end)
+            end = _write_digits(magnitude % _POWERS_OF_TEN[8], 8, data, end)
+        else:
+            end = _write_leading(magnitude, data, end)
+        offsets[i + 1] = end
 
 
 @step
-def _write_digits(number: np.uint64, digits: int, data: Array, start: int) -> None:
-    for at in range(start + digits - 2, start - 1, -2):
-        pair = np.uint64(2) * (number % np.uint64(100))
-        number //= np.uint64(100)
-        data[np.uint64(at)] = _DIGIT_PAIRS[pair]
-        data[np.uint64(at + 1)] = _DIGIT_PAIRS[pair + np.uint64(1)]
-    if digits & 1:
-        data[start] = _ZERO + np.int64(number)
+def _write_leading(number: np.uint64, data: Array, start: int) -> int:
+    digits = 1
+    for power in range(1, 8):
+        digits += int(number >= _POWERS_OF_TEN[power])
+    return _write_digits(number, digits, data, start)
+
+
+@step
+def _write_digits(number: np.uint64, digits: int, data: Array, start: int) -> int:
+    """Writes eight bytes, and returns where the last `digits` of the number end among them.
+
+    One word holds two numbers of four digits, then four of two, then eight of one. A product and
+    a shift divide them all at once.
+    """
+    high = number // np.uint64(10_000)
+    word = high | (number - high * np.uint64(10_000)) << np.uint64(32)
+    high = word * np.uint64(10_486) >> np.uint64(20) & np.uint64(0x7F_0000007F)
+    word = high | (word - high * np.uint64(100)) << np.uint64(16)
+    high = word * np.uint64(103) >> np.uint64(10) & np.uint64(0xF_000F_000F_000F)
+    word = high | (word - high * np.uint64(10)) << np.uint64(8)
+    word = (word | np.uint64(0x3030303030303030)) >> np.uint64(64 - 8 * digits)
+    for k in range(8):  # compiled into one store
+        data[np.uint64(start) + np.uint64(k)] = np.uint8(word >> np.uint64(8 * k))
+    return start + digits
 
 
 @kernel

@@ -11,6 +11,9 @@ from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel, step
 
 _QUOTE, _CR, _LF, _SPACE, _TAB, _HASH, _DASH, _EQUALS = b'"\r\n \t#-='
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_BIT_COUNTS = _BITS.sum(axis=1, dtype=np.uint8)
+_SET_BITS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.uint8)  # these come first
 
 
 class Records(NamedTuple):
@@ -26,17 +29,17 @@ class Records(NamedTuple):
 def scan_records(block: Array, separators: bytes, slots: Array, *, strict: bool) -> Records:
     """Scan a block that starts with a record and ends with a line ending.
 
+    There are one or two `separators`.
     `slots` has an entry for each column: where its spans go in `fields`, or -1 if not wanted.
     With `strict`, a run of blank separators counts as one, a line that starts with # is a comment
     even if it would fit, and one of bare separators is a record. Without it, a record that has
     over half of the fields may leave off the rest.
     """
     block = readonly(block)
-    special = np.zeros(256, np.uint8)
-    special[[*separators, _QUOTE, _CR, _LF]] = 1
-    marks = np.empty(len(block) + 1, np.int32)
-    marks = marks[: _find_marks(block, special, marks)]
-    lines = np.count_nonzero(block == _LF) + np.count_nonzero(block == _CR) + 1
+    special = np.empty(len(block), np.bool_)
+    lines = _flag(block, separators[0], separators[-1], special) + 1
+    marks = np.empty(np.count_nonzero(special) + 8, np.int32)
+    marks = marks[: _list_bits(np.packbits(special, bitorder="little"), marks)]
     spans, fields = np.empty((lines, 2), np.int32), np.empty((2, slots.max() + 1, lines), np.int32)
     short = np.full(2, -1)
     count, end, misfit = _split(block, marks, separators[0], strict, slots, spans, fields, short)
@@ -74,19 +77,36 @@ def scan_fixed_width(
     return Records(spans[:count], fields[:, :, :count], end, int(spills.any()))
 
 
-def _find_marks_at_once(block: Array, special: Array, marks: Array) -> int:
-    found = np.flatnonzero(special[block])
-    marks[: len(found)] = found
-    return len(found)
+def _flag_at_once(block: Array, separator: int, other: int, special: Array) -> int:
+    special[:] = np.isin(block, [separator, other, _QUOTE, _CR, _LF])
+    return int(np.isin(block, [_CR, _LF]).sum())
 
 
-@kernel(python=_find_marks_at_once)
-def _find_marks(block: Array, special: Array, marks: Array) -> int:
-    count = 0
+@kernel(python=_flag_at_once)
+def _flag(block: Array, separator: int, other: int, special: Array) -> int:
+    """Flags the bytes that may end a field. Returns how many of them may end a line."""
+    ends, first, second = np.int32(0), np.uint8(separator), np.uint8(other)
     for at in range(len(block)):
-        marks[np.uint64(count)] = at
-        count += special[block[at]]
-    return count
+        byte = block[at]
+        is_end = (byte == _CR) | (byte == _LF)
+        special[at] = is_end | (byte == first) | (byte == second) | (byte == _QUOTE)
+        ends = np.int32(ends + is_end)
+    return int(ends)
+
+
+@kernel
+def _list_bits(bits: Array, marks: Array) -> int:
+    """Writes more places than it keeps, because a branch on each bit would be slower."""
+    count = np.uint64(0)
+    for i in range(len(bits)):
+        byte = bits[i]
+        for k in range(3):
+            marks[count + np.uint64(k)] = 8 * i + _SET_BITS[byte, k]
+        if _BIT_COUNTS[byte] > 3:
+            for k in range(3, 8):
+                marks[count + np.uint64(k)] = 8 * i + _SET_BITS[byte, k]
+        count += np.uint64(_BIT_COUNTS[byte])
+    return int(count)
 
 
 @step

@@ -32,6 +32,14 @@ def first_row_per_group(groups: Array, count: int) -> Array:
     return first[:count]
 
 
+def in_mixed_clumps(groups: Array, clumps: Array, count: int) -> Array:
+    """Whether the clump of each row holds several groups."""
+    first = look_up(groups, first_row_per_group(clumps, count))
+    mixed = np.zeros(count, bool)
+    mixed[clumps[groups != look_up(first, clumps)]] = True
+    return look_up(mixed, clumps)
+
+
 def codes_per_group(codes: Array, groups: Array, count: int) -> Array:
     """For each group, a byte in which bit `c` says that one of its rows has code `c`.
 

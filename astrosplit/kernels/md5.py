@@ -95,12 +95,28 @@ def _load_block(
     length = len(prefix) + stop - start
     for at in range(done, min(len(prefix), done + 64)):
         _put_byte(word_bytes, lane, at, prefix[at])
-    for at in range(max(done, len(prefix)), min(length, done + 64)):
-        _put_byte(word_bytes, lane, at, data[np.uint64(start + at - len(prefix))])
+    at, end, skew = max(done, len(prefix)), min(length, done + 64), start - len(prefix)
+    while at < end and at & 3:
+        _put_byte(word_bytes, lane, at, data[np.uint64(skew + at)])
+        at += 1
+    while at + 4 <= end:
+        words[(at >> 2) & 15, lane] = _word_at(data, np.uint64(skew + at))
+        at += 4
+    while at < end:
+        _put_byte(word_bytes, lane, at, data[np.uint64(skew + at)])
+        at += 1
     if done <= length < done + 64:
         _put_byte(word_bytes, lane, length, 0x80)
     if length + 8 < done + 64:
         words[14, lane], words[15, lane] = length << 3, length >> 29
+
+
+@step
+def _word_at(data: Array, at: np.uint64) -> int:
+    word = 0
+    for k in range(4):  # compiled into one load
+        word |= int(data[at + np.uint64(k)]) << 8 * k
+    return word
 
 
 @step

@@ -36,21 +36,20 @@ def sort_into_runs(keys: Array, key_bits: int = 64) -> Runs:
     in_parallel(lambda part: _pack(keys[part], part.start, dropped, shift, packed[part]), parts)
     sort_in_parallel(packed, parts)
 
-    # Move each cut to the start of its tie, so that no run spans two threads.
-    cuts = np.searchsorted(packed, [packed[part.start] >> shift << shift for part in parts])
-    parts = [slice(*ends) for ends in zip(cuts, [*cuts[1:], len(keys)], strict=False)]
-    ordered = np.empty(len(keys), np.uint64)
-    counts = in_parallel(lambda p: _unpack(keys, dropped, shift, packed[p], ordered[p]), parts)
+    # Move each cut to the start of its tie, so that no run spans two blocks.
+    firsts = packed[[block.start for block in blocks(len(keys))]] >> shift << shift
+    cuts = [*dict.fromkeys(np.searchsorted(packed, firsts).tolist()), len(keys)]
 
-    firsts = np.cumsum([0, *counts])
-    distinct, starts = np.empty(firsts[-1], np.uint64), np.empty(firsts[-1] + 1, np.int32)
-    starts[-1] = len(keys)
+    def list_runs(block: slice) -> tuple[Array, Array]:
+        ordered = np.empty(block.stop - block.start, np.uint64)
+        count = _unpack(keys, dropped, shift, packed[block], ordered)
+        distinct, starts = np.empty(count, np.uint64), np.empty(count, np.int32)
+        _list_runs(ordered, block.start, distinct, starts)
+        return distinct, starts
 
-    def list_runs(i: int) -> None:
-        own = slice(firsts[i], firsts[i + 1])
-        _list_runs(ordered[parts[i]], parts[i].start, distinct[own], starts[own])
-
-    in_parallel(list_runs, range(len(parts)))
+    found = in_parallel(list_runs, map(slice, cuts, cuts[1:]))
+    found.append((np.zeros(0, np.uint64), np.array([len(keys)], np.int32)))
+    distinct, starts = map(np.concatenate, zip(*found, strict=True))
     return Runs(distinct, starts, packed.view(np.int64))
 
 
@@ -111,10 +110,12 @@ def factorize_whole_floats(values: Array) -> tuple[Array, Array]:
     return codes, distinct + int(first)
 
 
-def has_repeats(keys: Array) -> bool:
-    """Sorts `keys` in place."""
+def count_keys(keys: Array) -> int:
+    """How many are distinct. Sorts `keys` in place."""
+    if (keys[1:] > keys[:-1]).all():
+        return len(keys)
     sort_in_parallel(keys, bands(len(keys)))
-    return bool((keys[1:] == keys[:-1]).any())
+    return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
 
 
 def sort_in_parallel(values: Array, parts: list[slice]) -> None:

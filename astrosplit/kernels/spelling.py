@@ -100,7 +100,8 @@ def _find_styles(data: Array, offsets: Array, separated: bool, found: Array) -> 
         start, stop = offsets[i], offsets[i + 1]
         if stop > start:
             number, style = _prefix_end(data, start, stop), np.uint64(0)
-            if separated or data[number] == _ZERO or number == start:
+            plain = number > start or _is_digit(data, start, stop)
+            if separated or data[number] == _ZERO or not plain:
                 style = _loose(data, start, stop)[1]
             style += np.uint64(min(number - start, 2))
             if count == 0 or style != found[0]:

@@ -43,12 +43,13 @@ def write_assignments(
             for block in blocks(min(len(outcomes), starts[-1] - first), _GROUP_ROWS):
                 lengths = np.diff(starts.clip(first + block.start, first + block.stop))
                 rows = np.arange(first + block.start, first + block.stop)
+                rows -= np.repeat(starts[:-1], lengths)
                 own = outcomes[block].view(np.int8)
                 columns = {
                     "file": _named(
                         np.repeat(np.arange(len(names), dtype=np.int32), lengths), files
                     ),
-                    "row": to_arrow(rows - np.repeat(starts[:-1], lengths)),
+                    "row": to_arrow(rows),
                     "split": _named(sides_of(outcomes[block]).view(np.int8), _text(SIDES)),
                     "reason": _named(own, _text(CODES), own < NO_KEY),
                     "group": to_arrow(groups[block]),

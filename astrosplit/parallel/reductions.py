@@ -11,7 +11,7 @@ from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.components import connect
 from astrosplit.kernels.groupwise import bits_per_group, look_up, minimum_per_group
 from astrosplit.kernels.mixing import mixed
-from astrosplit.kernels.sorting import factorize
+from astrosplit.kernels.sorting import count_keys, factorize
 from astrosplit.kernels.text import offsets_of
 from astrosplit.kernels.threads import blocks, in_parallel
 from astrosplit.parallel.executor import Executor, Parts, T, return_address
@@ -61,7 +61,7 @@ def _unite(tables: Tables, unite: Callable[..., Array]) -> tuple[Tables, Tables]
 def count_distinct(executor: Executor, keys: Parts[Array], rows: int) -> int:
     sent = keys.then(lambda own: ({"keys": {"key": own}}, None))
     received, _ = executor.shuffle("Counting", sent, by_key, executor.shards_for(rows))
-    return executor.map("Counting", lambda t: len(factorize(t["keys"]["key"])[1]), received).total()
+    return executor.map("Counting", lambda t: count_keys(t["keys"]["key"].copy()), received).total()
 
 
 def components(executor: Executor, links: Parts[Columns]) -> Parts[Columns]:

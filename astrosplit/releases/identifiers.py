@@ -22,11 +22,12 @@ from astrosplit.kernels.mixing import mixed
 from astrosplit.kernels.sky_discs import disc_groups
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_tracks import Span, Tracks, join_along_tracks
-from astrosplit.kernels.sorting import factorize, has_repeats
+from astrosplit.kernels.sorting import count_keys, factorize
 from astrosplit.kernels.spelling import loose_spellings
 from astrosplit.parallel.tables import Columns, Tables, length, only, stacked_columns, taken
 
 NAMES = "names "
+_MANY_PLACES = 2**18
 _STORED = ("group", "hash", "text", "weak", "side", "corners", "extent", *Tracks._fields[1:])
 
 
@@ -97,12 +98,17 @@ def regrouped(tables: Tables, groups: Array) -> Tables:
 
 
 def distinct(columns: Columns) -> Columns:
-    """What a memory stores of a table, with nothing twice."""
+    """What a memory stores of a table, with nothing twice but a few of many places."""
     own = only(columns, *_STORED)
     if "corners" in own:
         return taken(own, np.unique(own["corners"].reshape(-1, 12), axis=0, return_index=True)[1])
     values = [*only(own, "hash", "extent", *Tracks._fields[1:]).values()]
-    if not has_repeats(mixed(*values)):
+    some = values
+    if len(own.get("dec", ())) > _MANY_PLACES:
+        # A repeated place costs only room, so it is enough to look among a sixteenth of the Decs.
+        rows = np.flatnonzero(own["dec"].view(np.uint64).astype(np.uint8) < 16)
+        some = [column[rows] for column in values] if 32 * len(rows) > length(own) else values
+    if count_keys(mixed(*some)) == len(some[0]):
         return own
     codes, keys = factorize(
         mixed(*values, own["group"].astype(np.int64) * 4 + own.get("side", own.get("weak", 0)))
