@@ -106,7 +106,7 @@ class Executor:
         if len(tables) == shards == 1:
             return Parts.of(tables), Parts.of(kept)
         routed = [_routed(own, route, shards, i, len(sent)) for i, own in enumerate(tables)]
-        return self.lazy(_select, routed, shards, Parts.of(range(shards))), Parts.of(kept)
+        return self.map(what, _select, routed, shards, Parts.of(range(shards))), Parts.of(kept)
 
     def answer(
         self, what: str, answers: Parts[tuple[Tables, T]], senders: int

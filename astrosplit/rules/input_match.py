@@ -157,10 +157,18 @@ def _found_elsewhere(
 ) -> Array:
     """Which probes lie near a row of another input, and which have an id that another has."""
     starts, inputs = rows.file_starts, len(rows.files)
+    radius = max(_RADIUS_DEG, linker.radius_deg or 0)
+
+    def strips(dec: Array) -> Array:
+        """Of Dec, each as high as the radius. The first is for NaN."""
+        return np.fmax((dec + 90) / radius + 2, 0).astype(np.int32)
 
     def look(places: Columns, names: Columns) -> Array:
+        reached = np.zeros(int(180 / radius) + 4, bool)
+        reached[strips(probes["dec"])[:, None] + [-1, 0, 1]] = True
+        places = taken(only(places, "ra", "dec", "input"), reached[strips(places["dec"])])
         ra, dec = [np.append(probes[axis], places[axis]) for axis in ("ra", "dec")]
-        clumps, count = sky_groups(ra, dec, max(_RADIUS_DEG, linker.radius_deg or 0))
+        clumps, count = sky_groups(ra, dec, radius)
         found = [_in_another_input(probes, clumps, count, places["input"])] * 2
         if "hash" in names and "hash" in probes:
             names = taken(names, rows_among(names["hash"], probes["hash"]))

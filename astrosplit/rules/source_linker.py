@@ -124,13 +124,22 @@ class SourceLinker(Linker):
             )
         state = rule, str(self.span), self.guesses_epochs
         (labels, count), positions = data.once(state, lambda: self._linked(data, ids))
+        cells = np.full(count * self.keyed, NO_CELL)
+        if positions and self.keyed:  # kept, because each remedy that is tried needs them
+            cells = data.once(
+                (state, "cells"),
+                lambda: minimum_per_group(
+                    sky_cells(*positions, rule.cell_order), labels, count, NO_CELL
+                ),
+            )
         copies = {space: _in_partition(own, data, labels) for space, own in self.copies.items()}
         if clusters or copies:
             links = [(labels, own[:2]) for own in clusters.values()]
             for own in (own for own in copies.values() if "weak" not in own):
                 codes, distinct = factorize(own["hash"])
                 links.append((labels[own["row"]], (codes, len(distinct))))
-            labels, count = relabeled(labels, merge_groups(count, links))
+            labels, count = relabeled(labels, merged := merge_groups(count, links))
+            cells = minimum_per_group(cells, *merged, NO_CELL) if self.keyed else cells
 
         def names() -> Tables:
             shared = shared_names(self.sharing.usages(data), clusters, labels)
@@ -141,11 +150,6 @@ class SourceLinker(Linker):
         places = partial(self._places, data, labels)
         if not self.keyed:
             return Grouping((labels, np.zeros(count, np.uint64)), names, places)
-        cells = np.full(count, NO_CELL)
-        if positions:
-            cells = minimum_per_group(
-                sky_cells(*positions, rule.cell_order), labels, count, NO_CELL
-            )
         hashes = cell_hashes(cells, rule.cell_order, salt_prefix(self.salt))
         for _, keys, groups, rows in _smallest_ids(labels, cells == NO_CELL, ids):
             hashes[groups] = (
