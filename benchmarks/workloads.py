@@ -86,4 +86,5 @@ def save_images(rng, folder, count):
             {f"L1ID{kind}": f"{kind}-{night}.fits" for kind in ("BIAS", "DARK", "FLAT")}
         )
         image.header["INSTRUME"] = "camera"
+        image.data[:] = rng.integers(0, 999, image.shape)  # equal pictures would be linked
         image.writeto(folder / f"{i:05}.fits")
