@@ -16,7 +16,7 @@ from astrosplit._core.arguments import as_tuple
 from astrosplit._core.errors import RequestError
 from astrosplit.columns.header_keywords import HeaderKeywords, load_header_keywords
 from astrosplit.io.fits_header import CARD
-from astrosplit.io.headers import FitsFile, HeaderTable
+from astrosplit.io.headers import FitsFile, HeaderTable, keywords_in
 from astrosplit.io.table import Table
 
 Cells = Callable[[str], tuple[str, ...]]  # a row's values of a keyword
@@ -122,9 +122,12 @@ class Vocabulary:
             return [self._writers(tuple(map(table.keyword, self._signs)))]
         kept = vars(table).setdefault("_written_by", {})
         if (signs := tuple(self._signs)) not in kept:
-            kept[signs] = defaultdict(set)
+            stated, files = [own for own in signs if own in table.keywords], defaultdict(list)
             for file in table.files:
-                kept[signs][tuple(map(file.get, signs))] |= file.keywords
+                files[tuple(map(file.get, stated))].append(file)
+            kept[signs] = {
+                tuple(map(own[0].get, signs)): keywords_in(own) for own in files.values()
+            }
         return [self._writers(own) for own, held in kept[signs].items() if keyword in held]
 
     def _plain(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,14 +32,13 @@ class Header:
     raw: bytes
 
     @cached_property
-    def keywords(self) -> dict[str, int]:
+    def keywords(self) -> Mapping[str, int]:
         """Where each keyword's first card starts. HIERARCH keywords lose that prefix."""
-        text = self.raw.upper().decode("latin-1")
-        names = np.strings.rstrip(np.array([text]).view("U8")[:: CARD // 8]).tolist()
-        if "HIERARCH" in names:
-            for i in (i for i, name in enumerate(names) if name == "HIERARCH"):
-                names[i] = " ".join(text[i * CARD + 8 : (i + 1) * CARD].partition("=")[0].split())
-        return dict(zip(reversed(names), range(len(text) - CARD, -1, -CARD), strict=True))
+        names, raw = np.frombuffer(self.raw, "S8")[:: CARD // 8].tobytes().upper(), self.raw
+        long = np.flatnonzero(np.frombuffer(names, "S8") == b"HIERARCH") if b"HIER" in names else []
+        return _layout(
+            names, *[raw[i * CARD + 8 : (i + 1) * CARD].partition(b"=")[0] for i in long]
+        )
 
     def __contains__(self, keyword: str) -> bool:
         return keyword in self.keywords
@@ -48,22 +48,14 @@ class Header:
         card = self.keywords.get(keyword)
         if card is None:
             return default
-        reach = CARD if self.raw.startswith(b"HIERARCH", card) else 10
-        if not (start := self.raw.find(b"=", card, card + reach) + 1):
-            return default
-        field = self.raw[start : card + CARD].decode(errors="replace")
-        if string := _STRING.match(field):
-            value, card = string[1].rstrip(), card + CARD
-            while value.endswith("&") and self.raw.startswith(b"CONTINUE", card):
-                more = _STRING.match(self.raw[card + 8 : card + CARD].decode(errors="replace"))
-                value, card = value[:-1] + (more[1].rstrip() if more else ""), card + CARD
-            return value.replace("''", "'")
-        word = field.partition("/")[0].strip()
-        if _INTEGER.fullmatch(word):
-            return int(word)
-        if _REAL.fullmatch(word):
-            return float(word.upper().replace("D", "E"))
-        return {"T": True, "F": False, "": default}.get(word, word)
+        value = _value(self.raw[card : (card := card + CARD)])
+        if type(value) is not tuple:
+            return default if value is None else value
+        (value,) = value
+        while value.endswith("&") and self.raw.startswith(b"CONTINUE", card):
+            more = _STRING.match(self.raw[card + 8 : card + CARD].decode(errors="replace"))
+            value, card = value[:-1] + (more[1].rstrip() if more else ""), card + CARD
+        return value.replace("''", "'")
 
     def count(self, keyword: str, default: int | None = None) -> int:
         """A keyword that must be a whole number from zero."""
@@ -88,6 +80,32 @@ class Header:
             card += comment
         raw = card.ljust(CARD)[:CARD].encode("latin-1")
         return Header(self.raw[:at] + raw + self.raw[at + CARD :])
+
+
+@lru_cache(maxsize=256)
+def _layout(names: bytes, *long_names: bytes) -> Mapping[str, int]:
+    """Headers of one instrument have the same cards, and so share this."""
+    found = np.strings.rstrip(np.array([names.decode("latin-1")]).view("U8")).tolist()
+    if long_names:
+        long = (" ".join(own.upper().decode("latin-1").split()) for own in long_names)
+        found = [next(long) if name == "HIERARCH" else name for name in found]
+    return dict(zip(reversed(found), range((len(found) - 1) * CARD, -1, -CARD), strict=True))
+
+
+@lru_cache(maxsize=4096)
+def _value(card: bytes) -> Any:
+    """A string comes in a tuple, and with its quotes still doubled."""
+    if not (start := card.find(b"=", 0, CARD if card.startswith(b"HIERARCH") else 10) + 1):
+        return None
+    field = card[start:].decode(errors="replace")
+    if string := _STRING.match(field):
+        return (string[1].rstrip(),)
+    word = field.partition("/")[0].strip()
+    if _INTEGER.fullmatch(word):
+        return int(word)
+    if _REAL.fullmatch(word):
+        return float(word.upper().replace("D", "E"))
+    return {"T": True, "F": False, "": None}.get(word, word)
 
 
 @dataclass(frozen=True)

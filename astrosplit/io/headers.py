@@ -107,7 +107,12 @@ class FitsFile:
 
     @property
     def keywords(self) -> set[str]:
-        return set().union(*(hdu.header.keywords for hdu in self.hdus))
+        return keywords_in([self])
+
+
+def keywords_in(files: Iterable[FitsFile]) -> set[str]:
+    layouts = (hdu.header.keywords for file in files for hdu in file.hdus)
+    return set().union(*{id(own): own for own in layouts}.values())
 
 
 def is_fits(path: Path) -> bool:
@@ -131,7 +136,7 @@ class HeaderTable(FileTable):
 
     @cached_property
     def keywords(self) -> set[str]:
-        return set().union(*(hdu.header.keywords for file in self.files for hdu in file.hdus))
+        return keywords_in(self.files)
 
     def keyword(self, name: str) -> Any:
         """A value that all files agree on."""

@@ -30,7 +30,8 @@ def turn_prints(pictures: Array) -> Array:
 
 @step
 def _is_blank(bits: Array, start: int, stop: int, area: int, fewest: int) -> bool:
-    for band in range(start, stop, area):
+    for layer in range((stop - start) // area):
+        band = start + layer * area
         first, second, found = _NAN, _NAN, 0
         for at in range(band, band + area):
             if bits[at] != _NAN and bits[at] != first and bits[at] != second:
@@ -52,7 +53,8 @@ def _walk(turn: int, high: int, wide: int) -> tuple[int, int, int]:
 def _reads_less(bits: Array, start: int, stop: int, high: int, wide: int, a: int, b: int) -> bool:
     corner_a, down_a, along_a = _walk(a, high, wide)
     corner_b, down_b, along_b = _walk(b, high, wide)
-    for band in range(start, stop, high * wide):
+    for layer in range((stop - start) // (high * wide)):
+        band = start + layer * high * wide
         for y in range(min(high, wide)):
             for x in range(max(high, wide)):
                 left = bits[band + corner_a + y * down_a + x * along_a]
@@ -76,7 +78,8 @@ def _print_each(bits: Array, high: int, wide: int, prints: Array) -> None:
                 least = turn
         corner, down, along = _walk(least, high, wide)
         total, key = scrambled(np.uint64(size)), scrambled(np.uint64(max(high, wide)))
-        for band in range(start, stop, high * wide):
+        for layer in range(size // (high * wide)):
+            band = start + layer * high * wide
             for y in range(min(high, wide)):
                 for x in range(max(high, wide)):
                     key += np.uint64(0x9E3779B97F4A7C15)

@@ -1,9 +1,14 @@
 """Runs some of every test file's kernel calls as Python too, and compares with the machine code."""
 
+import ctypes
+import ctypes.util
+import json
 import os
+import sys
 import threading
 import time
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
@@ -30,13 +35,27 @@ def run_both_ways(kernel, *arguments):
     return compiled
 
 
+@cache
+def check_it_can_be_loaded(kernel, signature):
+    """One that needs numba's runtime, as to allocate or raise, is compiled in every process."""
+    if sys.platform != "linux" or not kernel.__module__.startswith("astrosplit."):
+        return
+    library = ctypes.CDLL(ctypes.util.find_library("m"))
+    name = machine_code._folder_name(kernel.function, signature)
+    for root in machine_code._cache_roots():
+        if (path := root / name / machine_code._machine_name()).exists():
+            needs = json.loads(path.read_bytes().split(b"\n")[1])["needs"]
+            assert all(hasattr(library, symbol) for symbol in needs), kernel.__name__
+
+
 @pytest.fixture(autouse=True, scope="module")
 def kernels_run_both_ways(request):
     """A file that counts Python's calls sets `COMPILED_ONLY`."""
     spent.clear()
 
     def call(kernel, *arguments):
-        compiled = kernel.compiled(machine_code.signature_of(arguments))
+        compiled = kernel.compiled(signature := machine_code.signature_of(arguments))
+        check_it_can_be_loaded(kernel, signature)
         if (
             spent[kernel] > SECONDS
             or hasattr(request.module, "COMPILED_ONLY")

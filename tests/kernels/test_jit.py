@@ -1,7 +1,4 @@
-import ctypes
-import ctypes.util
 import importlib
-import json
 import os
 import pickle
 import pkgutil
@@ -265,19 +262,3 @@ def test_every_kernel_can_be_named_and_pickled():
         assert pickle.loads(pickle.dumps(own)) is own
         assert translation.describe(own) == translation.describe(own.function)
         assert set(translation.result_types(own.function)) <= {int, float, bool, np.uint64}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="names the C library of Linux")
-def test_stored_kernels_call_only_the_c_library():
-    """One that needs numba's runtime, as to allocate or raise, is compiled in every process."""
-    asp.split({"ra": [1.0, 2, 3] * 9, "dec": np.arange(27.0)}, asp.Sources(radius="1arcsec"))
-    library, checked = ctypes.CDLL(ctypes.util.find_library("m")), 0
-    for own in every_kernel():
-        for signature in own._ready:
-            name = Path(machine_code._folder_name(own.function, signature))
-            for root in machine_code._cache_roots():
-                if (path := root / name / machine_code._machine_name()).exists():
-                    needs = json.loads(path.read_bytes().split(b"\n")[1])["needs"]
-                    assert all(hasattr(library, symbol) for symbol in needs), own.__name__
-                    checked += 1
-    assert checked > 5
