@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,12 @@ from astrosplit.io.saving import plain_keywords
 from astrosplit.io.stored import ReloadedTable, StoredFile
 from astrosplit.io.table import BLOCK_BYTES, Column, Window, joined_windows
 from astrosplit.kernels.arrays import Array
-from astrosplit.kernels.threads import in_parallel
+from astrosplit.kernels.threads import blocks, in_parallel
 
 _MOST_GROUP_ROWS = 2**20
 _GROUP_BYTES = 16 * BLOCK_BYTES
+_FEW_COLUMNS = 32
+_READER_BYTES = 2**22  # of one column: its pages and its dictionary
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}
 
 
@@ -109,23 +112,17 @@ class ParquetTable(ReloadedTable):
                 side: stack.enter_context(pq.ParquetWriter(path, self.schema, **options))
                 for side, path in paths.items()
             }
-            batches = self._batches()
-            batch, start = next(batches, None), 0
+            dealt, parallel = self._dealt(sides, [*paths], advance), self.size > BLOCK_BYTES
+            pieces = next(dealt, None)
 
             def write_or_read_on(side: int | None) -> Any:
                 if side is None:
-                    return next(batches, None)
-                assert batch is not None
-                own = batch.filter(to_arrow(sides[start : start + len(batch)] == side))
-                return writers[side].write_batch(own) if len(own) else None
+                    return next(dealt, None)
+                assert pieces is not None
+                return writers[side].write(own) if len(own := pieces.pop(side)) else None
 
-            while batch is not None:
-                following = in_parallel(
-                    write_or_read_on, [*writers, None], worthwhile=self.size > BLOCK_BYTES
-                )[-1]
-                advance(len(batch))
-                batch, start = following, start + len(batch)
-        self._check_length(start)
+            while pieces is not None:
+                pieces = in_parallel(write_or_read_on, [*pieces, None], worthwhile=parallel)[-1]
 
     def load(self, path: Path) -> Any:
         import pandas as pd
@@ -141,12 +138,50 @@ class ParquetTable(ReloadedTable):
         path = self.file.plain_path
         return pq.ParquetFile(path, metadata=self.metadata, pre_buffer=False, **options)
 
-    def _batches(self) -> Iterator[Any]:
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        row_bytes = max(1, sum(group.total_byte_size for group in groups) // max(1, self.rows))
-        size = max(1, min(_MOST_GROUP_ROWS, _GROUP_BYTES // row_bytes))
-        with self._reading(), self._open() as source:
-            yield from source.iter_batches(size, use_threads=False)
+    def _dealt(self, sides: Array, wanted: list[int], advance: Advance) -> Iterator[dict[int, Any]]:
+        """The rows of each side, some at a time."""
+        groups = [self.metadata.row_group(i) for i in range(self.metadata.num_row_groups)]
+        names, start = self.schema.names, 0
+
+        def deal(rows: Any) -> dict[int, Any]:
+            own = sides[start : start + len(rows)]
+            return {side: rows.filter(to_arrow(own == side)) for side in wanted}
+
+        def read_columns(group: int, columns: slice) -> dict[int, Any]:
+            with self._open() as source:
+                return deal(source.read_row_group(group, names[columns], use_threads=False))
+
+        def read_group(group: int) -> dict[int, Any]:
+            slices = in_parallel(partial(read_columns, group), blocks(len(names), _FEW_COLUMNS))
+            columns = {side: [c for own in slices for c in own[side].columns] for side in wanted}
+            return {side: pa.table(own, schema=self.schema) for side, own in columns.items()}
+
+        with self._reading(), self._open(buffer_size=2**16) as source:
+            if self._is_wide(groups):
+                for number, group in enumerate(groups):
+                    yield read_group(number)
+                    yield {}  # so that the next is read only once that is written
+                    start += group.num_rows
+                    advance(group.num_rows)
+            else:
+                row_bytes = max(1, sum(own.total_byte_size for own in groups) // max(1, self.rows))
+                size = max(1, min(_MOST_GROUP_ROWS, _GROUP_BYTES // row_bytes))
+                for batch in source.iter_batches(size, use_threads=False):
+                    yield deal(batch)
+                    start += len(batch)
+                    advance(len(batch))
+        self._check_length(start)
+
+    def _is_wide(self, groups: Sequence[Any]) -> bool:
+        """Whether a whole row group takes less room than an open reader for each of its columns."""
+        columns = self.metadata.num_columns
+        largest = max((own.total_byte_size for own in groups), default=0)
+        return (
+            _GROUP_BYTES < largest < columns * _READER_BYTES
+            and all(own.num_rows <= _MOST_GROUP_ROWS for own in groups)
+            and [own.name for own in self.fields] == [*dict.fromkeys(self.schema.names)]
+            and len(self.fields) == columns > _FEW_COLUMNS
+        )
 
     def _writer_options(self) -> dict[str, Any]:
         """The input's codecs, and dictionaries only where they paid there: they are slow."""

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import astrosplit as asp
 from tests.oracles import side
 
 
@@ -42,3 +43,21 @@ def test_a_truncated_file_and_a_nested_id_are_refused(table, tmp_path, split, cs
     assert split(tmp_path / "in.parquet", "--id", "nested").refused("nested.flux, nested.note")
     cut = csv((tmp_path / "in.parquet").read_bytes()[:-100], "cut.parquet")
     assert split(cut, "--id", "id").refused("truncated")
+
+
+def test_a_wide_table_is_copied_some_columns_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("astrosplit.io.parquet._GROUP_BYTES", 1000)
+    rng = np.random.default_rng(0)
+    columns = {
+        f"flux.{i}": pa.array(rng.random(300), mask=rng.random(300) < 0.1) for i in range(70)
+    }
+    columns |= {"id": np.arange(300) // 3, "band": pa.array(["g", "r"] * 150).dictionary_encode()}
+    table = pa.table(columns, metadata={"survey": "simulated"})
+    pq.write_table(table, tmp_path / "wide.parquet", row_group_size=120)
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    result = asp.split(tmp_path / "wide.parquet", asp.Sources("id"))
+    result.write(tmp_path / "out", html=False)
+    for name in ("train", "test"):
+        written = pq.read_table(tmp_path / "out" / f"{name}.parquet")
+        assert written.schema.equals(table.schema, check_metadata=True)
+        assert written.to_pydict() == table.filter(np.asarray(result.labels == name)).to_pydict()
