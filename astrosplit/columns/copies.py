@@ -131,10 +131,10 @@ Pictures = FilePictures | ArrayPictures
 
 def pictures_in(table: Table, first: int = 0) -> list[ArrayPictures]:
     """`first` is the number of its first row."""
-    rows, shapes = np.arange(first, first + table.rows), table.array_shapes()
+    names, shapes = picture_columns(table), table.array_shapes()
+    rows = np.arange(first, first + table.rows * bool(names))
     return [
-        (ArrayPictures if name in shapes else EncodedPictures)(table, name, rows)
-        for name in picture_columns(table)
+        (ArrayPictures if name in shapes else EncodedPictures)(table, name, rows) for name in names
     ]
 
 

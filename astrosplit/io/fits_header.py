@@ -35,10 +35,10 @@ class Header:
     def keywords(self) -> Mapping[str, int]:
         """Where each keyword's first card starts. HIERARCH keywords lose that prefix."""
         names, raw = np.frombuffer(self.raw, "S8")[:: CARD // 8].tobytes().upper(), self.raw
-        long = np.flatnonzero(np.frombuffer(names, "S8") == b"HIERARCH") if b"HIER" in names else []
-        return _layout(
-            names, *[raw[i * CARD + 8 : (i + 1) * CARD].partition(b"=")[0] for i in long]
-        )
+        if b"HIERARCH" not in names:
+            return _layout(names)
+        starts = CARD * np.flatnonzero(np.frombuffer(names, "S8") == b"HIERARCH")
+        return _layout(names, *[raw[i + 8 : i + CARD].partition(b"=")[0] for i in starts.tolist()])
 
     def __contains__(self, keyword: str) -> bool:
         return keyword in self.keywords

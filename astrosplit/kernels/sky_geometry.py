@@ -27,25 +27,31 @@ def unit_vectors(ra: Array, dec: Array) -> Array:
 
 
 def nearest_separations(points: Array, others: Array) -> Array:
-    """From each of a few unit vectors to the nearest of the others, by trying all."""
-    points, chords = readonly(points), np.full(points.shape[1], np.inf)
-    _shorten(points[0], points[1], points[2], readonly(others), chords)
+    """From each of a few unit vectors to the nearest of the others."""
+    axes = np.ptp(others, axis=1).argsort()[::-1]
+    points, others = points[axes], others[axes].take(others[axes[0]].argsort(), axis=1)
+    starts, chords = np.searchsorted(others[0], points[0]), np.empty(points.shape[1])
+    _search_outwards(readonly(points), readonly(others), starts, chords)
     return np.degrees(2 * np.arcsin(np.minimum(np.sqrt(chords) / 2, 1)))
 
 
-def _shorten_each(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None:
-    for i, (a, b, c) in enumerate(zip(x, y, z, strict=True)):
-        squares = (a - others[0]) ** 2 + (b - others[1]) ** 2 + (c - others[2]) ** 2
-        chords[i] = np.fmin.reduce(squares, initial=chords[i])
+def _try_all(points: Array, others: Array, starts: Array, chords: Array) -> None:
+    for i, (x, y, z) in enumerate(points.T):
+        chords[i] = ((x - others[0]) ** 2 + (y - others[1]) ** 2 + (z - others[2]) ** 2).min()
 
 
-@kernel(python=_shorten_each)
-def _shorten(x: Array, y: Array, z: Array, others: Array, chords: Array) -> None:
-    for j in range(others.shape[1]):
-        a, b, c = others[0, j], others[1, j], others[2, j]
-        for i in range(len(chords)):
-            chord = (x[i] - a) ** 2 + (y[i] - b) ** 2 + (z[i] - c) ** 2
-            chords[i] = chord if chord < chords[i] else chords[i]
+@kernel(python=_try_all)
+def _search_outwards(points: Array, others: Array, starts: Array, chords: Array) -> None:
+    """The others are sorted along the first axis. Gives the square of each least chord."""
+    for i in range(len(chords)):
+        least = math.inf
+        for way in range(-1, 2, 2):
+            j = starts[i] - (way < 0)
+            while 0 <= j < others.shape[1] and _square(points[0, i] - others[0, j]) < least:
+                chord = _square(points[0, i] - others[0, j]) + _square(points[1, i] - others[1, j])
+                least = min(least, chord + _square(points[2, i] - others[2, j]))
+                j += way
+        chords[i] = least
 
 
 def farthest_from_first(ra: Array, dec: Array, groups: Array, count: int, least: float) -> Array:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from astrosplit.kernels.sky_buffer import near_targets
 from astrosplit.kernels.sky_discs import disc_groups
+from astrosplit.kernels.sky_geometry import nearest_separations, unit_vectors
 from astrosplit.kernels.sky_grid import MIN_RADIUS_DEG, build_grid
 from astrosplit.kernels.sky_links import sky_groups
 from astrosplit.kernels.sky_sieve import near_other_ids
@@ -111,3 +112,11 @@ def test_the_sieve_passes_every_row_near_another_id(ra, dec):
     assert set(np.flatnonzero(near)) <= set(passed)
     assert near.sum() > 500
     assert len(passed) < 1200
+
+
+@given(fields())
+def test_nearest_separations_match_brute_force(field):
+    ra, dec = (own[~np.isnan(field[1])] for own in field[:2])
+    assume(len(ra) > 3)
+    found = nearest_separations(unit_vectors(ra[:3], dec[:3]), unit_vectors(ra[3:], dec[3:]))
+    assert found == pytest.approx(separations(ra, dec)[:3, 3:].min(axis=1), abs=1e-6)
