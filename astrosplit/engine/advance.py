@@ -19,7 +19,7 @@ from astrosplit.output.previous import PreviousRelease
 from astrosplit.report.history import SEALED
 from astrosplit.rules.cut import Cut
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import TEST
+from astrosplit.rules.sides import NEW, TEST, TRAIN, VALIDATION
 from astrosplit.rules.timeline import edge_text, edge_value
 
 
@@ -52,13 +52,30 @@ def with_later_cut(rows: Partitions, recipe: Recipe, previous: PreviousRelease) 
     return replace(recipe, rules=tuple(moved if own is cut else own for own in recipe.rules))
 
 
+def fate_of_test(rows: Partitions, recipe: Recipe, previous: PreviousRelease) -> int:
+    """The side that the old test's sources take.
+
+    If some were first seen after the new cut too, and today's rows go back far enough to tell
+    which, those rows decide anew.
+    """
+    assert previous.advances is not None
+    (_, old), cut, rows = previous.advances, recipe.cuts[0], rows.aside()
+    if not recipe.first_seen:
+        return TEST
+    first = _first_after(-np.inf, rows, cut, rows.map("Reading times", cut.decide))
+    go_back = any(rows.map("Reading times", lambda data: (old.decide(data) < TEST).any()))
+    if go_back and first <= _end_of_test(previous.folder, rows, cut):
+        return NEW
+    return VALIDATION if cut.names_validation else TRAIN
+
+
 def advance_entry(made: Assignment, previous: PreviousRelease) -> dict[str, Any]:
     """For the ledger. What is left of the old test is no fresher than it was."""
     assert previous.advances is not None
     number, old = previous.advances
     cut, rows = made.recipe.cuts[number], made.rows.aside()
     end = _end_of_test(previous.folder, rows, cut)
-    overlaps = not made.recipe.first_seen and _first_after(-np.inf, rows, cut, made.outcomes) <= end
+    overlaps = _first_after(-np.inf, rows, cut, made.outcomes) <= end
     text = f"The cut moved from {old.test_from} to {cut.test_from}, and "
     text += "the new test has rows of the old one." if overlaps else "the old test is test no more."
     return {

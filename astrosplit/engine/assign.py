@@ -234,7 +234,7 @@ def _by_hash(wholes: Columns, shares: Shares) -> Array:
 
 def _by_first_row(wholes: Columns, advanced: bool) -> Array:
     """After a cut has moved, an earlier source that today's rows show before validation trains."""
-    first = wholes["class"].clip(max=TEST).astype(np.uint8)
+    first = np.where(wholes["class"] > TEST, TRAIN, wholes["class"]).astype(np.uint8)  # no rows
     codes = _unless_remembered(wholes, first)
     return np.where(codes <= TEST, np.minimum(codes, first), codes) if advanced else codes
 

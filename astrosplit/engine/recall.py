@@ -18,7 +18,7 @@ from astrosplit.parallel.tables import Columns, Tables
 from astrosplit.releases.index import Index
 from astrosplit.releases.memory import USES, Memory
 from astrosplit.rules.recipe import Recipe
-from astrosplit.rules.sides import TEST, TRAIN, VALIDATION
+from astrosplit.rules.sides import TEST, TRAIN, VALIDATION, sides_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Earlier:
     redrawn: Recipe | None = None  # under a new validation share
     fresh_test: bool = False
     asks_only: bool = False  # nothing will be written, so nothing is refused
-    advanced: Recipe | None = None  # with a later cut
+    advanced: bool = False  # to a later cut
+    old_test: int = TEST  # what becomes of the sources that were test
     recalled: dict[str, Parts[Tables]] = field(default_factory=dict)
     indexes: Mapping[str, Index] = field(default_factory=dict)  # see `search.py`
     touched: Mapping[str, Tables] = field(default_factory=dict)
@@ -52,12 +53,9 @@ class Earlier:
             )
         if self.redrawn:
             parts = lazy(_with_sides, parts, self._validation_anew(parts, self.redrawn))
-        if self.fresh_test:
-            parts = lazy(_no_later_than, parts, VALIDATION)
-        if (recipe := self.advanced) and recipe.sources and name == recipe.sources.memory_name:
-            if recipe.first_seen:
-                validates = recipe.cuts[0].names_validation
-                parts = lazy(_no_later_than, parts, VALIDATION if validates else TRAIN)
+        if self.fresh_test or (self.advanced and name == "sources"):
+            parts = lazy(_with_test_as, parts, VALIDATION if self.fresh_test else self.old_test)
+        if self.advanced:
             parts = lazy(_seen_in_development, parts)
         return parts
 
@@ -85,9 +83,9 @@ def _development(tables: Tables) -> Columns:
     return {"hash": own["key"], "side": own["side"], "rows": (own["side"] < TEST) * np.int64(rows)}
 
 
-def _no_later_than(tables: Tables, side: int) -> Tables:
+def _with_test_as(tables: Tables, side: int) -> Tables:
     old: Array = tables["groups"]["side"]
-    return _with_sides(tables, np.where(old <= TEST, np.minimum(old, side), old))
+    return _with_sides(tables, np.where(old == TEST, side, old))
 
 
 def _seen_in_development(tables: Tables) -> Tables:
@@ -103,6 +101,6 @@ def _with_sides(tables: Tables, sides: Array) -> Tables:
     if "side" in (places := tables.get("places", {})):
         moved = (places["side"] <= TEST) & look_up(sides != groups["side"], places["group"])
         changed["places"] = places | {
-            "side": np.where(moved, look_up(sides, places["group"]), places["side"])
+            "side": np.where(moved, look_up(sides_of(sides), places["group"]), places["side"])
         }
     return tables | changed

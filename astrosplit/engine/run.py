@@ -18,7 +18,7 @@ from astrosplit._core.errors import (
     RequestError,
     counted,
 )
-from astrosplit.engine.advance import advance_entry, with_later_cut
+from astrosplit.engine.advance import advance_entry, fate_of_test, with_later_cut
 from astrosplit.engine.assign import Placement
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.decide import decide
@@ -173,13 +173,11 @@ def _decide_after(
     memory, earlier = previous and previous.memory, None
     rows = scanned.partitions(recipe, is_batch or memory is not None)
     if previous and memory:
-        recipe = with_later_cut(rows, recipe, previous) if previous.advances else recipe
-        earlier = Earlier(rows.executor, memory, fresh_test=previous.fresh_test)
-        earlier = replace(
-            earlier,
-            redrawn=recipe if previous.redraws else None,
-            advanced=recipe if previous.advances else None,
-        )
+        redrawn = recipe if previous.redraws else None
+        earlier = Earlier(rows.executor, memory, redrawn, previous.fresh_test)
+        if previous.advances:
+            recipe = with_later_cut(rows, recipe, previous)
+            earlier = replace(earlier, advanced=True, old_test=fate_of_test(rows, recipe, previous))
         earlier = searched(earlier, indexes_of(earlier), rows, recipe) if is_batch else earlier
     elif is_batch:  # the first may lack values that the rules name, but no columns
         for rule in recipe.rules:

@@ -38,7 +38,9 @@ def searched(
     for rule in recipe.applied:
         if (name := rule.memory_name) and name in indexes:
             for _ in range(1 + bool(rows.pictures)):  # their middles lead to whole pictures
-                touched[name] = _touched(indexes[name], rows.aside(), recipe, rule, found.get(name))
+                touched[name] = _touched(
+                    indexes[name], rows.aside(), recipe, rule, found.get(name), earlier.asks_only
+                )
                 part = as_memory(touched[name])
                 numbers = part["groups"].pop("number").view(np.uint64)
                 part[NUMBERS] = {"group": np.arange(len(numbers), dtype=np.int32), "hash": numbers}
@@ -53,7 +55,12 @@ def searched(
 
 
 def _touched(
-    index: Index, rows: Partitions, recipe: Recipe, rule: Rule, known: Parts[Tables] | None
+    index: Index,
+    rows: Partitions,
+    recipe: Recipe,
+    rule: Rule,
+    known: Parts[Tables] | None,
+    asks_only: bool,
 ) -> Tables:
     first = rule.linker(rows, recipe, known)
     assert first is not None
@@ -61,6 +68,6 @@ def _touched(
     probes = stacked_tables([*rows.map("Recalling", lambda own: linker.group(own).identifiers())])
     if rule is recipe.sources and "places" in probes:
         probes |= in_other_units(probes["places"])
-    twins = [TWIN_DEG, CLOSE_DEG] * linker.checks_twins
+    twins = [TWIN_DEG, *[CLOSE_DEG] * (not asks_only)] * linker.checks_twins
     reaches = {*filter(None, [linker.radius_deg, linker.margin_deg, *twins])}
     return index.touched(probes, [*reaches] or [0], linker.span)

@@ -65,7 +65,7 @@ class OutputFolder:
         return files
 
     def check_inputs(self, inputs: Sequence[Path]) -> None:
-        if not (files := self.our_files()):
+        if not ((files := self.our_files()) and inputs):
             return
         given = {os.path.basename(os.path.realpath(p) if islink(p) else p).lower() for p in inputs}
         given |= {p.name.lower() for p in inputs}

@@ -22,6 +22,7 @@ from astrosplit.kernels.sky_tracks import NO_SPAN, Span
 from astrosplit.kernels.sorting import factorize, sort_into_runs
 from astrosplit.kernels.spelling import loose_spellings
 from astrosplit.kernels.text import offsets_of
+from astrosplit.kernels.threads import at_once
 from astrosplit.parallel.tables import (
     Columns,
     Tables,
@@ -73,23 +74,24 @@ class Index:
         Of the places of one group that lie within a reach of a new place, one or a few will do.
         """
         years = float(np.nan_to_num(span[1] - span[0]))
-        found = [
-            {name: self.find(name, order_of(name, own))}
-            for name, own in probes.items()
-            if name.startswith(NAMES)
-        ]
-        for kind, own in only(probes, *ON_THE_SKY, "tried").items():
-            ra, dec, size = _discs(kind, own)
-            are_points = kind == "places" and size is None
-            rows = sort_into_runs(sky_order(ra, dec).view(np.uint64)).rows  # for the cache
-            ra, dec = look_up(ra, rows), look_up(dec, rows)
-            size = (
-                np.zeros(len(ra))
-                if size is None
-                else size[rows] * (years if kind == "tracks" else 1)
-            )
-            for reach in reaches:
-                found += self.near(ra, dec, size + reach, years, are_points)
+
+        def named() -> list[Tables]:
+            return [{k: self.find(k, order_of(k, own))} for k, own in names_in(probes).items()]
+
+        def placed() -> list[Tables]:
+            found = []
+            for kind, own in only(probes, *ON_THE_SKY, "tried").items():
+                ra, dec, size = _discs(kind, own)
+                are_points = kind == "places" and size is None
+                rows = sort_into_runs(sky_order(ra, dec).view(np.uint64)).rows  # for the cache
+                ra, dec = look_up(ra, rows), look_up(dec, rows)
+                size = np.zeros(len(ra)) if size is None else size[rows]
+                size = size * years if kind == "tracks" else size
+                for reach in reaches:
+                    found += self.near(ra, dec, size + reach, years, are_points)
+            return found
+
+        found = [own for some in at_once(named, placed) for own in some]
         for places in [own["places"] for own in self.segments if "places" in own][:1]:
             found.append(
                 {
@@ -124,7 +126,9 @@ class Index:
         for own in (segment[table] for segment in self.segments if table in segment):
             starts = own["order"].searchsorted(orders)
             starts = starts[own["order"].take(starts, mode="clip") == orders]
-            counts = own["order"].searchsorted(own["order"][starts], "right") - starts
+            counts, wanted = np.ones(len(starts), np.int64), own["order"][starts]
+            more = np.flatnonzero(own["order"].take(starts + 1, mode="clip") == wanted)
+            counts[more] = own["order"].searchsorted(wanted[more], "right") - starts[more]
             rows = np.repeat(starts - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
             found.append(taken(own, rows))
         return stacked_columns(found)

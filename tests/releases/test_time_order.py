@@ -109,10 +109,19 @@ def test_a_cut_moves_on(season, flags, opened, after):
     )
 
 
-def test_the_old_test_becomes_validation_if_there_was_one(season):
-    old = season(60200, "--id star --first-seen --validation-from 60100 --test-from 60150")
+@pytest.mark.parametrize("end", [60200, 60260], ids=["after the old test", "inside it"])
+def test_the_old_test_becomes_validation_if_there_was_one(season, end):
+    old = season(end, "--id star --first-seen --validation-from 60100 --test-from 60150")
     new = season(70000, "--test-from 60200 --advance", out=old.out).assignments
     assert [*new.reason.fillna(new.split)] == expected(transients(), 60200, 60150)
+
+
+def test_a_source_of_the_old_test_is_not_first_seen_in_the_new_season(tmp_path):
+    rows = transients()
+    old, new = rows[rows.mjd < 60200], rows[rows.mjd >= 60200]
+    asp.split(old, BY_STAR, asp.Cut("mjd", 60150), first_seen=True).write(tmp_path)
+    result = asp.split(new, asp.Cut("mjd", 60200), previous=tmp_path, advance=True, append=True)
+    assert {*result.test.star} == {*new.star} - {*old.star}
 
 
 def test_what_the_old_test_used_counts_as_trained_on(tmp_path):
