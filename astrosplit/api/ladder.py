@@ -39,9 +39,29 @@ _RESULT_NAME, _PLOT_NAME = "optimism.json", "optimism.svg"
 
 @dataclass(frozen=True)
 class Step:
-    """`drop` is how much worse it scores than the step that it `builds_on`, on the same rows.
+    """One line of the table that `optimism` gives.
 
-    It `matters` if the drop's interval lies above zero. That is None where there is no interval.
+    Attributes
+    ----------
+    name, builds_on
+        What this step holds out, and the name of the step that it is compared with.
+    score, interval, rows
+        The cross-validated score, its 95% interval, and the number of rows that were predicted.
+    drop, drop_interval
+        How much worse the score is than that of the other step, on the same rows.
+    matters
+        Whether the drop's interval lies above zero. None if there is no interval.
+    too_few
+        The units that the step holds out, if they are too few to give an interval.
+
+    Examples
+    --------
+    >>> from astrosplit import Sources
+    >>> star = np.arange(300) % 60
+    >>> table = {"star": star, "colour": star / 60, "kind": star % 2}
+    >>> found = optimism(table, Sources("star"), features="colour", target="kind", model="nearest")
+    >>> found.steps[1].name, found.steps[1].builds_on, found.steps[1].matters
+    ('sources, linked by star', 'random rows', True)
     """
 
     name: str
@@ -51,13 +71,33 @@ class Step:
     drop: float | None = None
     drop_interval: list[float] | None = None
     matters: bool | None = None
-    rows: int = 0  # that were predicted
-    too_few: str | None = None  # the units that it holds out, if they cannot be resampled
+    rows: int = 0
+    too_few: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Optimism:
-    """What `optimism` returns. It prints as a table, and a notebook shows its plot."""
+    """What `optimism` returns. It prints as a table, and a notebook shows its plot.
+
+    Attributes
+    ----------
+    steps
+        A `Step` for random rows, for each rule and for each dependency.
+    metric, model, target, features
+        What was measured.
+    rows, training_rows
+        The number of rows that were used, and the number that each fit trained on.
+    notes
+        Sentences about rows that were left out.
+
+    Examples
+    --------
+    >>> from astrosplit import Sources
+    >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
+    >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+    >>> found.metric, found.rows, found.training_rows
+    ('r2', 100, 80)
+    """
 
     steps: list[Step]
     metric: str
@@ -69,10 +109,42 @@ class Optimism:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the result as plain lists and dicts, as `optimism.json` holds it.
+
+        Returns
+        -------
+        dict
+            The attributes. Each of its `steps` is a dict too.
+
+        Examples
+        --------
+        >>> from astrosplit import Sources
+        >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
+        >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+        >>> [step["name"] for step in found.to_dict()["steps"]]
+        ['random rows', 'sources, linked by star']
+        """
         return asdict(self)
 
     def write(self, out: str | os.PathLike[str]) -> None:
-        """Save the result as JSON, its plot as SVG, and both as a page, in a folder of its own."""
+        """Save the result as `optimism.json`, its plot as `optimism.svg`, and `report.html`.
+
+        Parameters
+        ----------
+        out
+            A folder of its own: not the output folder of a split.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from astrosplit import Sources
+        >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
+        >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     found.write(out)
+        ...     sorted(own.name for own in Path(out).glob("optimism.*"))
+        ['optimism.json', 'optimism.svg']
+        """
         result, folder = self.to_dict(), OutputFolder(Path(out).expanduser())
         files = {
             _RESULT_NAME: json.dumps(result, indent=2) + "\n",
@@ -120,7 +192,8 @@ def optimism(
     *rules
         What the test should stand for, such as `Sources("id")`.
     features, target
-        The columns that the model gets, as a pandas frame, and the one that it predicts.
+        The columns that the model gets, as a pandas frame, and the one that it predicts. A column
+        of spectra or stamps gives a feature for each value.
     model
         Any scikit-learn estimator; or `"forest"`, `"nearest"` or `"linear"`.
     shared
@@ -206,7 +279,7 @@ def measure(
     result = Optimism(
         steps,
         learner.name,
-        " ".join(repr(learner.model).split())[:200],
+        learner.description,
         target,
         features,
         int(usable.sum()),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit._core.errors import AstrosplitWarning, DataError, RequestError, listing
 from astrosplit.api.stored_side import StoredSide, side_named
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import find_field, require_field
@@ -33,6 +34,7 @@ from astrosplit.scoring.predictions import (
     classes_in,
     finite_numbers,
     holds_classes,
+    is_shuffled,
     read_predictions,
 )
 from astrosplit.scoring.resampling import paired_interval
@@ -42,25 +44,71 @@ _OF_RESIDUALS = ("mse", "sse", "rmse", "mae", "max")  # a user's function never 
 
 
 class Ledger:
-    """Get one from `astrosplit.load(folder).ledger`. Any number of processes may write to it."""
+    """The record of what was declared, fitted, scored and chosen on a split.
+
+    Get one from `astrosplit.load(folder).ledger`. Any number of processes may write to it.
+
+    Examples
+    --------
+    >>> import tempfile, astrosplit as asp
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+    ...     ledger = asp.load(out).ledger
+    ...     ledger.fit("forest", used="train")
+    ...     ledger.show().test
+    'sealed'
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.latest = History()  # after this object's last entry, with only the latest events
 
     def show(self) -> History:
-        """The test's state, the latest choice, and every evaluation with its role."""
+        """Read the whole history.
+
+        Returns
+        -------
+        History
+            It prints as text. `test` is sealed, opened, spent or unknown; `selected` is the chosen
+            model; `evaluations` has every score; and `final` is the score to quote, or None.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     ledger.fit("forest", used=["train", "test"])
+        ...     ledger.show().test
+        'spent'
+        """
         return read_history(self.folder)
 
     def methods(self) -> str:
-        """A paragraph for a paper: what the test stands for, how it was used, and the score."""
+        """Write a paragraph for the methods section of a paper.
+
+        Returns
+        -------
+        str
+            What the test stands for, its size, what it shares with training, how often it was
+            used, and the final score with its interval.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     ledger.methods().startswith("We split 100 rows")
+        True
+        """
         report = StoredSide(self.folder).report
         return " ".join([*([methods(report)] if report else []), self.show().methods])
 
     def declare(
         self,
         observable: str,
-        loss: str = "mse",
+        loss: Loss = "mse",
         tolerance: float | None = None,
         uncertainty: str | float | None = None,
         domain: str | None = None,
@@ -73,24 +121,36 @@ class Ledger:
             What is predicted: best, the name of its column.
         loss
             The score, such as `"mse"`, `"nmad"`, `"accuracy"` or `"auc"`. Under a name of your
-            own, lower is better unless the name ends in `score`.
+            own, lower is better unless the name ends in `score`. A function gives its name.
         tolerance
             The worst score that is acceptable.
         uncertainty
             That of the targets.
         domain
             The range that development covers, as `"u=0:2"`.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     ledger.declare("kind", loss="auc", tolerance=0.9)
+        ...     ledger.show().events[-1]["text"]
+        'Declared observable kind, loss auc, tolerance 0.9.'
         """
-        if tolerance is not None and not np.isfinite(tolerance := float(tolerance)):
+        try:
+            tolerance = None if tolerance is None else float(np.asarray_chkfinite(float(tolerance)))
+        except (ValueError, TypeError):
             raise RequestError(
                 f"The tolerance {tolerance} is no number.", "Give the worst acceptable score."
-            )
+            ) from None
         if domain is not None:
             _parse_domain(domain)
         self.record(
             "declare",
             observable=observable,
-            loss=metric_name(loss.lower()),
+            loss=metric_name(loss.lower() if isinstance(loss, str) else loss),
             tolerance=tolerance,
             uncertainty=None if uncertainty is None else str(uncertainty),
             domain=domain,
@@ -103,7 +163,27 @@ class Ledger:
         version: str | None = None,
         preprocessing: bool = False,
     ) -> None:
-        """Record that a model, or a step such as a scaler, was fitted on these sides."""
+        """Record that a model, or a step such as a scaler, was fitted.
+
+        Parameters
+        ----------
+        model, version
+            Its name, and anything that tells its versions apart.
+        used
+            The sides that it saw. A fit that saw the test spends the test.
+        preprocessing
+            True for a step that only prepares the data.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     ledger.fit("forest", used="train", version="2")
+        ...     ledger.show().events[-1]["text"]
+        'Fitted forest version 2 on train.'
+        """
         self.record(
             "fit",
             model=str(model),
@@ -137,10 +217,33 @@ class Ledger:
             A name, or a function `loss(target, prediction)`. By default the declared one.
         classes
             All that the model knows, if the targets of this side lack some.
+
+        Returns
+        -------
+        dict
+            The score is `loss`. `interval` is `[low, high]`, or None if there are too few units.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     kinds = ["star", "galaxy"] * 50
+        ...     target = [kinds[i] for i in asp.load(out).validation["id"]]
+        ...     given = {"target": target, "prediction": target}
+        ...     score = ledger.evaluate("forest", "validation", given)
+        >>> score["loss_name"], score["loss"], score["role"]
+        ('accuracy', 1.0, 'tuning')
         """
         with open_ledger(self.folder) as ledger:
             declared = ledger.tally.declared or {}
         side = StoredSide(self.folder, on)
+        if isinstance(predictions, dict):  # a neural network gives a matrix of one column
+            predictions = {
+                name: np.ravel(own) if getattr(own, "shape", ())[1:] == (1,) else own
+                for name, own in predictions.items()
+            }
         data = Dataset(expand(predictions), lambda t: [require_field(t, "target")], per_file=False)
         rows, (name, metric) = side.rows_of(data), _metric(data, loss, declared.get("loss"))
         known = [] if classes is None else _names(classes)
@@ -155,7 +258,19 @@ class Ledger:
                 given = read_predictions(data, metric.takes, known)
             except DataError:
                 raise error from None
+        if callable(loss):
+            metric = metric.oriented(given)
         kinds = side.units()[: None if data.rows == len(side.groups) else 1]
+        column = declared.get("observable")
+        labelled = side.having(column) if column and data.rows == len(side.groups) else None
+        if labelled and is_shuffled(data, labelled, str(column), rows, side.groups):
+            kinds = []
+            warnings.warn(
+                f"The targets are not in the order of {column!r} in {side.sides[0]}, so the score "
+                "has no interval. Give the predictions in the order of the side.",
+                AstrosplitWarning,
+                stacklevel=2,
+            )
         bootstrap = metric.bootstrap(kinds, rows, given.target)
         value, moves = bootstrap.run(lambda draws: metric.score(given, draws))
         errors = _errors(given)
@@ -173,6 +288,7 @@ class Ledger:
             rows=hashlib.sha256(np.sort(rows).data).hexdigest()[:16],
             loss_name=name,
             loss=value,
+            higher_is_better=metric.higher_is_better,
             interval=metric.interval(value, moves, bootstrap.units),
             units=bootstrap.units,
             regime=_regime(data, side, declared.get("domain")),
@@ -184,7 +300,29 @@ class Ledger:
     def select(self, among: str | Sequence[str], on: str = "validation") -> str:
         """Choose the model whose latest score there is best. A single one needs no score.
 
-        `show().differences` then has its lead over each other model, with an interval.
+        Parameters
+        ----------
+        among
+            The names of the models.
+        on
+            The side whose scores are compared. A choice on the test spends the test.
+
+        Returns
+        -------
+        str
+            The chosen name. `show().differences` has its lead over each rival, with an interval.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id"), validation=0.2).write(out)
+        ...     ledger = asp.load(out).ledger
+        ...     z = asp.load(out).validation["id"] / 100
+        ...     for name, bias in {"rough": 0.2, "fine": 0.01}.items():
+        ...         _ = ledger.evaluate(name, "validation", {"target": z, "prediction": z + bias})
+        ...     ledger.select(["rough", "fine"])
+        'fine'
         """
         models, on = _names(among), side_named(on)
         with open_ledger(self.folder) as ledger:
@@ -204,7 +342,10 @@ class Ledger:
 def _metric(data: Dataset, loss: Loss, declared: str | None) -> tuple[str, Metric]:
     """Its name, and how to work it out. A name that is not ours is the mean of a column `loss`."""
     if callable(loss):
-        name = metric_name(loss) if declared in (None, *_OF_RESIDUALS) else str(declared)
+        is_unnamed = declared in (None, *_OF_RESIDUALS)
+        if declared in METRICS and str(getattr(loss, "__module__", "")).startswith("sklearn."):
+            is_unnamed |= metric_name(metric_name(loss).removesuffix("_score")) != declared
+        name = metric_name(loss) if is_unnamed else str(declared)
         takes = CLASSES if holds_classes(data) else NUMBERS
         return name, metric_of(loss, name)._replace(takes=takes)
     has_column = find_field(data.parts[0].table, "loss")
@@ -217,7 +358,8 @@ def _metric(data: Dataset, loss: Loss, declared: str | None) -> tuple[str, Metri
             f"Add that column, or choose among {listing(METRICS, len(METRICS))}.",
         )
     losses, takes = finite_numbers(data, "loss"), CLASSES if holds_classes(data) else NUMBERS
-    return name, Metric(lambda _, draws: draws.mean(losses), takes, limits=(-np.inf, np.inf))
+    rises, limits = higher_is_better(name), (-np.inf, np.inf)
+    return name, Metric(lambda _, draws: draws.mean(losses), takes, rises, limits)
 
 
 def _errors(given: Predictions) -> dict[str, Any]:
@@ -239,8 +381,8 @@ def _best(scores: dict[str, Any], on: str) -> dict[str, Any]:
             f"These scores cannot be compared: {listing(sorted(kinds))}.",
             "Evaluate all models alike.",
         )
-    name = next(iter(scores.values()))["loss_name"]
-    sign, word = (1, "highest") if higher_is_better(name) else (-1, "lowest")
+    name, rises = (next(iter(scores.values()))[key] for key in ("loss_name", "higher_is_better"))
+    sign, word = (1, "highest") if rises else (-1, "lowest")
     best, *others = sorted(scores.values(), key=lambda own: -sign * own["loss"])
     return {
         "model": best["model"],

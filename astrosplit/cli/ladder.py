@@ -21,7 +21,8 @@ _PANELS: Panels = {
         value("--folds", "K", "The number of folds: 5.", type=int),
     ],
     "What to hold out": [
-        *_as_in_split("id radius aliases trust_id buffer period future gap separate"),
+        *_as_in_split("id radius extent extent_unit aliases trust_id buffer"),
+        *_as_in_split("period test_from future gap separate hold_out"),
         values("--shared", "COL", "Then hold out this dependency too."),
         *_as_in_split("lineage obs_id calibrations"),
     ],

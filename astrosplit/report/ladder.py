@@ -104,6 +104,7 @@ def _shown(step: Result, name: str, of_interval: str) -> str:
     value, interval = step[name], step[of_interval]
     if value is None:
         return ""
-    style = ".3f" if 0.01 <= abs(step["score"]) < 100 else ".3g"
+    size = max(map(abs, [step["score"], *(step["interval"] or ())]))
+    style = ".3f" if 0.01 <= size < 100 else ".3g"
     ends = f" ({interval[0]:{style}} to {interval[1]:{style}})" if interval else ""
     return f"{value:{style}}{ends}"

@@ -22,7 +22,7 @@ from astrosplit.scoring.metrics import (
     metric_name,
     metric_of,
 )
-from astrosplit.scoring.predictions import classes_in, numbers_in, sorted_classes
+from astrosplit.scoring.predictions import classes_in, numbers_in, sorted_classes, vectors_in
 
 _MOST_CODES = 20  # a target with more whole numbers than this is a measurement
 
@@ -45,7 +45,7 @@ class Learner:
             raise RequestError(
                 f"There is no score {metric!r}.", f"Choose among {listing(METRICS, len(METRICS))}."
             )
-        if not (isinstance(model, str) or hasattr(model, "get_params")):
+        if isinstance(model, type) or not (isinstance(model, str) or hasattr(model, "get_params")):
             raise RequestError(
                 f"{model!r} is no scikit-learn estimator.", "Give one, such as Ridge()."
             )
@@ -57,6 +57,7 @@ class Learner:
             values = np.unique(numbers[np.isfinite(numbers)])
             classifies = len(values) <= _MOST_CODES and not (values % 1).any()
         self.model = _named_model(model, classifies) if isinstance(model, str) else model
+        self.description = " ".join(repr(self.model).split())[:200]
         self.name = asked or ("accuracy" if classifies else "r2")
         self.metric = metric_of(metric, self.name) if callable(metric) else METRICS[self.name]
         fits = callable(metric) or classifies == (self.metric.takes != NUMBERS)
@@ -76,7 +77,11 @@ class Learner:
             raise RequestError(
                 f"{target!r} has fractions, so it holds no classes.", ("Regress", "--metric r2")
             )
-        self._features = pd.DataFrame({name: _feature(data, name) for name in features})
+        self._features = pd.DataFrame(
+            dict(own for name in features for own in _columns(data, name))
+        )
+        if isinstance(model, str):
+            self.model = _prepared(self.model, self._features, scaled=model == "linear")
         if numbers is not None and not classifies:
             self.known, self._blank = np.isfinite(numbers), Predictions(numbers, numbers)
         else:
@@ -84,6 +89,8 @@ class Learner:
             indices, classes = sorted_classes(names)
             codes = np.append(indices, -1)[codes]
             self.known, self._blank = codes >= 0, Predictions(codes, codes, classes)
+        if callable(metric):
+            self.metric = self.metric.oriented(self._blank.taken(self.known))
 
     def blank(self) -> Predictions:
         """For all rows, to be filled in."""
@@ -136,25 +143,36 @@ class Learner:
         into.prediction[test] = found if classes is None else np.searchsorted(classes, found)
 
 
-def _feature(data: Dataset, name: str) -> Array:
-    """Words stay words, for a pipeline that encodes them."""
+def _columns(data: Dataset, name: str) -> list[tuple[str, Array]]:
+    """A spectrum gives one for each value. Words stay words, for a pipeline that encodes them."""
+    if (vectors := vectors_in(data, name)) is not None:
+        return [(f"{name}[{i}]", own) for i, own in enumerate(vectors.T)]
     if (numbers := numbers_in(data, name)) is not None:
-        return numbers
+        return [(name, numbers)]
     codes, names = classes_in(data, name)
-    return np.array([*names, None], object)[codes]
+    return [(name, np.array([*names, None], object)[codes])]
+
+
+def _prepared(model: Any, features: Any, *, scaled: bool) -> Any:
+    """A named model, behind the steps that words and blanks need."""
+    from sklearn import compose, impute, pipeline, preprocessing
+
+    steps = []
+    if words := features.select_dtypes(exclude="number").columns.tolist():
+        encoder = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        steps.append(compose.make_column_transformer((encoder, words), remainder="passthrough"))
+    steps += [impute.SimpleImputer(strategy="median")] * bool(features.isna().any(axis=None))
+    steps += [preprocessing.StandardScaler()] * scaled
+    return pipeline.make_pipeline(*steps, model) if steps else model
 
 
 def _named_model(name: str, classifies: bool) -> Any:
-    from sklearn import ensemble, linear_model, neighbors, pipeline, preprocessing
+    from sklearn import ensemble, linear_model, neighbors
 
     forest = ensemble.ExtraTreesClassifier if classifies else ensemble.ExtraTreesRegressor
     nearest = neighbors.KNeighborsClassifier if classifies else neighbors.KNeighborsRegressor
     linear = linear_model.LogisticRegression if classifies else linear_model.Ridge
-    models = {
-        "forest": forest(50, random_state=0),
-        "nearest": nearest(1),
-        "linear": pipeline.make_pipeline(preprocessing.StandardScaler(), linear()),
-    }
+    models = {"forest": forest(50, random_state=0), "nearest": nearest(1), "linear": linear()}
     if name not in models:
         raise RequestError(f"There is no model {name!r}.", f"Choose among {listing(models)}.")
     return models[name]

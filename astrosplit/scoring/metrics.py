@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +42,17 @@ class Metric(NamedTuple):
         """For some rows of the units, which have these targets."""
         some = [Units(noun, labels[rows]) for noun, labels in kinds]
         return Bootstrap(some, len(target), target if self.by_class else None)
+
+    def oriented(self, given: Predictions) -> Metric:
+        """A user's function that gives perfect predictions 1, as recall does, is better if high."""
+        perfect = given._replace(prediction=given.target)
+        if given.probabilities is not None:
+            is_target = given.target[:, None] == np.arange(given.probabilities.shape[1])
+            perfect = perfect._replace(probabilities=is_target.astype(float))
+        with suppress(ValueError, ArithmeticError):
+            best, _ = Bootstrap([], len(given.target)).run(partial(self.score, perfect))
+            return self._replace(higher_is_better=self.higher_is_better or math.isclose(best, 1))
+        return self
 
     def interval(
         self, value: float, moves: Array, units: Sequence[Mapping[str, Any]]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import DataError, counted, listing
+from astrosplit._core.errors import AstrosplitError, DataError, MissingColumnError, counted, listing
 from astrosplit.columns.dataset import Dataset, stacked
 from astrosplit.columns.keys import read_keys, typed_keys
-from astrosplit.columns.names import find_field, no_such_column, require_field
+from astrosplit.columns.names import find_field, require_field
 from astrosplit.columns.numbers import as_numbers
 from astrosplit.io.table import Column
 from astrosplit.kernels.arrays import Array
@@ -29,6 +29,20 @@ def numbers_in(data: Dataset, name: str) -> Array | None:
     found = [as_numbers(p.column(require_field(p.table, name)), data.missing) for p in data]
     is_numeric = all(own.unreadable is None for own in found)
     return stacked([own.values for own in found]) if is_numeric else None
+
+
+def vectors_in(data: Dataset, name: str) -> Array | None:
+    """A column of arrays, with the values of each in a row. None if it has one value a row."""
+    name = require_field(data.parts[0].table, name).name
+    if data.parts[0].table.is_scalar(name):
+        return None
+    tables = (part.table.take(np.ones(len(part), bool)) for part in data)
+    try:
+        return np.array([np.ravel(cell) for own in tables for cell in own[name]], float)
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            f"The cells of {name!r} are not arrays of equally many numbers.", "Make them so."
+        ) from error
 
 
 def classes_in(data: Dataset, name: str) -> tuple[Array, list[str]]:
@@ -75,6 +89,22 @@ def holds_classes(data: Dataset) -> bool:
     return not (field and part.table.is_scalar(field.name))
 
 
+def is_shuffled(data: Dataset, side: Dataset, column: str, rows: Array, groups: Array) -> bool:
+    """Whether the targets are the values of a side's column, but not those of their groups."""
+
+    def values(table: Dataset, name: str) -> Array:
+        numbers = numbers_in(table, name)
+        return read_keys(table, name, None, "classes").hashes if numbers is None else numbers
+
+    try:
+        both = [values(data, "target"), values(side, column)[rows]]
+    except AstrosplitError:  # it is a composite, or holds arrays
+        return False
+    both = [own.astype(np.float32) if own.dtype.kind == "f" else own for own in both]
+    given, stored = (own[np.lexsort((own, groups[rows]))] for own in both)
+    return np.array_equal(np.sort(given), np.sort(stored)) and not np.array_equal(given, stored)
+
+
 def read_predictions(data: Dataset, takes: str, others: Sequence[str] = ()) -> Predictions:
     """`others` are classes that the model knows, and that no target here need have."""
     if takes == NUMBERS:
@@ -94,11 +124,15 @@ def read_predictions(data: Dataset, takes: str, others: Sequence[str] = ()) -> P
         chances = np.zeros((data.rows, len(classes)))
         for name, index in zip(columns, indices[len(targets) :], strict=False):
             chances[:, index] += finite_numbers(data, name)
+        if len(columns) == 1 < len(classes):  # the other class has the rest
+            chances[:, 1 - index] = 1 - chances[:, index]
     elif field is None:
-        raise no_such_column(data.parts[0].table, "prediction")
+        raise MissingColumnError(
+            f"{data.parts[0].table.name} has no column 'prediction'.",
+            f"Add it, or a column for each class: {listing(f'p_{own}' for own in classes)}.",
+        )
     elif is_vector:
-        cells = [part.table.take(np.ones(len(part), bool))[field.name] for part in data]
-        chances = _as_matrix([cell for own in cells for cell in own], classes)
+        chances = _for_each_class(vectors_in(data, "prediction"), classes)
     elif (chances := _of_the_second(data, classes, takes)) is None:
         return Predictions(target, _predicted_classes(data, classes), classes)
     _check_probabilities(chances, listing(columns) or "prediction")
@@ -124,7 +158,7 @@ def _class_columns(data: Dataset, targets: list[str]) -> dict[str, str]:
     for columns in (prefixed, {n: n for n in names if typed_keys([n]).item(0) in wanted}):
         given = typed_keys([*columns.values()]).tolist()
         lacking = [name for name, key in zip(targets, wanted, strict=True) if key not in given]
-        if not lacking:
+        if not lacking or (len(given), len(lacking), len(targets)) == (1, 1, 2):
             return columns
         if len(lacking) < len(targets) and not find_field(data.parts[0].table, "prediction"):
             raise DataError(
@@ -134,13 +168,13 @@ def _class_columns(data: Dataset, targets: list[str]) -> dict[str, str]:
     return {}
 
 
-def _as_matrix(cells: list[Any], classes: Array) -> Array:
-    if {np.shape(cell) for cell in cells} != {classes.shape}:
+def _for_each_class(chances: Any, classes: Array) -> Array:
+    if chances.shape[1] != len(classes):
         raise DataError(
             f"Each prediction needs a probability for each of {listing(classes)}, in that order.",
             ("If the model knows further classes, name them", "--classes A,B,C"),
         )
-    return np.array(cells, float)
+    return chances
 
 
 def _of_the_second(data: Dataset, classes: Array, takes: str) -> Array | None:
@@ -164,6 +198,8 @@ def _of_the_second(data: Dataset, classes: Array, takes: str) -> Array | None:
 def _predicted_classes(data: Dataset, classes: Array) -> Array:
     codes, names = _filled_classes(data, "prediction")
     known = {key: i for i, key in enumerate(typed_keys([*map(str, classes)]).tolist())}
+    if classes.tolist() == [0, 1]:  # as a comparison with a threshold gives them
+        known |= {key: i for i, key in enumerate(typed_keys(["false", "true"]).tolist())}
     found = np.array([known.get(key, -1) for key in typed_keys(names).tolist()])[codes]
     for part in (part for part in data if (found[part.rows] < 0).any()):
         raise part.refuse(

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -172,9 +173,10 @@ def test_the_command_writes_a_table_a_plot_and_a_page(csv, tmp_path):
     ("options", "words"),
     [
         ({"features": ["z"]}, "among the features"),
+        ({"model": KNeighborsClassifier}, "no scikit-learn estimator"),
         ({"features": ["color"]}, "Did you mean 'colour'"),
         ({"features": []}, "No feature"),
-        ({"features": ["kind"]}, "The model failed: could not convert"),
+        ({"features": ["kind"], "model": Ridge()}, "The model failed: could not convert"),
         ({"shared": "bias"}, "no column 'bias'"),
         ({"metric": "r3"}, "no score 'r3'"),
         ({"model": "tree"}, "no model 'tree'"),
@@ -224,3 +226,13 @@ def test_random_rows_flatter_a_classifier_of_rr_lyrae_stars(data):
         assert step.score == pytest.approx(expected, abs=0.01)
     assert found.steps[1].matters
     assert "<svg" in found._repr_html_()
+
+
+@pytest.mark.parametrize("model", ["forest", "nearest", "linear"])
+def test_named_models_take_words_blanks_and_spectra(model):
+    table = dict(survey(stars=60))
+    spectra = np.outer(table["colour"], [1, 2, 3])
+    spectra[::30, 0] = np.nan
+    given = {"features": ["flux", "kind"], "target": "colour", "model": model, "k": 2}
+    found = asp.optimism(table | {"flux": spectra}, STARS, **given)
+    assert found.steps[1].score > 0.85  # its kind alone explains 0.6

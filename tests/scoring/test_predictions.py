@@ -178,3 +178,47 @@ def test_the_units_are_what_the_rules_hold_out(tmp_path, rules, units, words):
     found = {own["noun"]: own["count"] for own in score["units"]}
     assert found == {noun: rows[column].nunique() for noun, column in units.items()}
     assert words in split.ledger.latest.events[-1]["text"]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda chance: {"prediction": chance[:, None]},
+        lambda chance: {"p_1": chance},
+        lambda chance: {"p_0": 1 - chance},
+        lambda chance: {"prediction": chance > 0.5, "p_1": chance},
+    ],
+)
+def test_the_usual_outputs_of_a_binary_classifier(ledger, given):
+    target, chance = ROWS.star % 2, CHANCES[:, 0]
+    right = {"auc": sk.roc_auc_score(target, chance), "f1": sk.f1_score(target, chance > 0.5)}
+    for name, value in right.items():
+        score = ledger.evaluate("A", "test", {"target": target} | given(chance), name)
+        assert score["loss"] == pytest.approx(value)
+
+
+def test_a_function_keeps_its_direction_and_takes_no_other_scores_name(tmp_path):
+    ledger, target = stored(tmp_path).ledger, ROWS.star.to_numpy() % 2
+    ledger.declare("parity", "auc", tolerance=0.9)
+    for name, every in (("poor", 3), ("good", 20)):
+        given = {"target": target, "prediction": target ^ (ROWS.star % every == 0)}
+        score = ledger.evaluate(name, "test", given, sk.matthews_corrcoef)
+        assert (score["loss_name"], score["tolerance"]) == ("matthews_corrcoef", None)
+    assert ledger.select("poor,good", on="test") == "good"
+    assert ledger.evaluate("good", "test", given, sk.roc_auc_score)["loss_name"] == "auc"
+    ledger.declare("parity", sk.matthews_corrcoef, tolerance=0.5)
+    assert ledger.evaluate("good", "test", given, sk.matthews_corrcoef)["meets_tolerance"]
+    with pytest.raises(asp.RequestError, match="no number"):
+        ledger.declare("parity", tolerance="high")
+
+
+@pytest.mark.parametrize(("column", "loss"), [("kind", "accuracy"), ("mjd", "mae")])
+def test_shuffled_predictions_get_no_interval_unless_they_carry_the_id(tmp_path, column, loss):
+    ledger = stored(tmp_path).ledger
+    ledger.declare(column, loss)
+    given = ROWS.assign(target=ROWS[column], prediction=ROWS[column].to_numpy()[::-1])
+    plain, shuffled = given.drop(columns="star"), given.sample(frac=1, random_state=0)
+    ordered = ledger.evaluate("A", "test", plain)["interval"]
+    assert ledger.evaluate("A", "test", shuffled)["interval"] == pytest.approx(ordered)
+    with pytest.warns(asp.AstrosplitWarning, match="order"):
+        assert ledger.evaluate("A", "test", shuffled.drop(columns="star"))["interval"] is None
