@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +24,9 @@ from astrosplit.io.pictures import opened_pixels, plane_axes, quiet_pillow
 from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.mixing import mixed
-from astrosplit.kernels.threads import blocks, in_parallel
+from astrosplit.kernels.threads import blocks, in_parallel, thread_count
 from astrosplit.kernels.turn_prints import turn_prints
+from astrosplit.parallel.processes import interpreters
 from astrosplit.parallel.tables import Columns, Tables, only, stacked_columns, taken
 
 # The spaces of their names. A `weak` middle is one whose whole picture is known too.
@@ -32,6 +34,8 @@ EQUAL, MIDDLE, SAME_FILE = "names equal pixels", "names middle pixels", "names #
 PIXELS = "pixels"  # the id that a picture is itself
 _SAMPLE = 16  # pixels across
 _SMALL_FILE = 2**18  # values, which cost little beside opening the file
+_STAMP = 2**14  # values
+_FILES_FOR_A_PROCESS = 5_000  # which take longer to read than it takes to start
 _FEWEST_ROWS = 9  # that show an array to be the same for all
 
 
@@ -48,15 +52,15 @@ class FilePictures:
         numbers = np.arange(len(found)) if wanted is None else np.unique(self.of_rows[wanted])
 
         def read(block: slice) -> None:
-            for number in numbers[block].tolist():
-                with opened_pixels(self.files[number]) as pixels:
-                    if pixels is not None:
-                        whole = wanted is not None or math.prod(pixels.shape) <= _SMALL_FILE
-                        found[number, int(whole)] = _prints(pixels, whole, 1)[0]
-                advance(1)
+            files = [self.files[number] for number in numbers[block].tolist()]
+            found[numbers[block]] = call(_file_prints, files, wanted is not None)
+            advance(len(files))
 
-        with quiet_pillow():
-            in_parallel(read, blocks(len(numbers), min(256, len(numbers) // 16 + 1)))
+        # Pillow holds the GIL for most of the time that a small picture takes.
+        helpers = min(thread_count(), len(numbers) // _FILES_FOR_A_PROCESS)
+        is_slow = helpers > 1 and isinstance(self.files[0], Path)
+        with quiet_pillow(), interpreters(helpers * is_slow) as call:
+            in_parallel(read, blocks(len(numbers), min(128, len(numbers) // 16 + 1)))
         return found[self.of_rows]
 
     def pictures(self, wanted: Array) -> Iterator[tuple[int, Array]]:
@@ -196,6 +200,21 @@ def find_copies(sets: Sequence[Pictures], doubtful: Array, notes: Notes) -> Tabl
     if copies := len(pairs) - len(np.unique(pairs[:, 0])):
         notes.findings.append(f"Pictures that copy another, perhaps flipped or turned: {copies:,}.")
     return {EQUAL: equal, MIDDLE: middle}
+
+
+def _file_prints(files: Sequence[Path | FitsFile | bytes], all_whole: bool) -> Array:
+    found = np.zeros((len(files), 2), np.uint64)
+    stamps = defaultdict[Any, dict[int, Array]](dict)  # one call serves all of a kind
+    for i, file in enumerate(files):
+        with opened_pixels(file) as pixels:
+            if type(pixels) is np.ndarray and pixels.size <= _STAMP:
+                stamps[pixels.shape, pixels.dtype][i] = pixels
+            elif pixels is not None:
+                whole = all_whole or math.prod(pixels.shape) <= _SMALL_FILE
+                found[i, int(whole)] = _prints(pixels, whole, 1)[0]
+    for own in stamps.values():
+        found[[*own], 1] = _prints(np.array([*own.values()]), True, len(own))
+    return found
 
 
 def _prints(pixels: Any, whole: bool, count: int) -> Array:

@@ -21,7 +21,7 @@ MOST_PIXELS = 2**26
 NO_PIXELS = ("or do not look for copies", "--no-pixels")
 _FITS_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
-_MAPPED_BYTES = 2**18
+_MAPPED_BYTES, _BUFFER_BYTES = 2**18, 2**16
 
 
 def is_picture_name(path: Path | str) -> bool:
@@ -54,9 +54,13 @@ def opened_pixels(file: Path | FitsFile | bytes) -> Iterator[Any]:
         if isinstance(file, bytes):
             yield _picture(io.BytesIO(file)) if file.startswith(_SIGNATURES) else None
             return
+        if is_picture_name(path):
+            with open(path, "rb", _BUFFER_BYTES) as stream:
+                yield _picture(stream)
+            return
         with streamed(path) as stream:
             start = stream.peek(9)
-            if is_picture_name(path) or start.startswith(_SIGNATURES):
+            if start.startswith(_SIGNATURES):
                 yield _picture(stream)
             elif start.startswith(b"SIMPLE  ="):
                 yield from _image(file if isinstance(file, FitsFile) else FitsFile(path), stream)

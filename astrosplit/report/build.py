@@ -11,7 +11,7 @@ from astrosplit._core.errors import counted, listing
 from astrosplit.auditing.comparison import Comparison
 from astrosplit.auditing.coverage import Covered
 from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS, SAME_SOURCE, Leaks
-from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, Dependency
+from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, UNKNOWN, Dependency
 from astrosplit.columns.clock import show_date
 from astrosplit.columns.dataset import Notes
 from astrosplit.columns.partitions import Partitions
@@ -132,6 +132,8 @@ def verdict_of(leaks: Leaks, dependencies: list[Dependency]) -> tuple[str, bool]
         words.append(
             f"Dependencies that the sides share: {common} of {len(dependencies)} examined."
         )
+        if unknown := sum(d.status == UNKNOWN for d in dependencies):
+            words.append(f"The files do not tell for {unknown:,} of them.")
     return " ".join(words), False
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from astrosplit._core.errors import counted, listing, printable
+from astrosplit.report.ladder import conclusion
 from astrosplit.scoring.metrics import higher_is_better
 from astrosplit.scoring.resampling import FEWEST_UNITS, too_few
 
@@ -76,6 +77,8 @@ class History:
             words.append(
                 "The test set has steered the work, so further scores on it are no fair test."
             )
+        if self.optimism:
+            words += ["We cross-validated on the other rows.", conclusion(self.optimism)]
         return " ".join(words)
 
     def __str__(self) -> str:
@@ -292,7 +295,7 @@ def describe_score(score: Entry, digits: int = 6) -> str:
     if (met := score["meets_tolerance"]) is not None:
         words += f", which {'meets' if met else 'fails'} the declared {score['tolerance']:g}"
     words += " (declared after the test was opened)" * score["declared_after_opening"]
-    return words + (f", by {score['regime']}" if score["regime"] else "")
+    return words + (f"; this is {score['regime']}" if score["regime"] else "")
 
 
 def _add(sentences: list[str], *more: str) -> None:

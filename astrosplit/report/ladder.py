@@ -23,7 +23,7 @@ def conclusion(result: Result) -> str:
             few = step["too_few"] or "rows that both steps predict"
             words.append(f"For {_short(step)}, there are too few units to tell: {few}.")
     if unseen := [_short(step) for step in result["steps"] if step["matters"] is False]:
-        words.append(f"No drop beyond chance was seen for {listing(unseen)}.")
+        words.append(f"Holding out {listing(unseen)} gives no drop beyond chance.")
     return " ".join(words)
 
 

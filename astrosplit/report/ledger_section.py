@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from astrosplit.report.history import History
+from astrosplit.report.ladder import as_html, conclusion
 
 LATEST_EVENTS = 40
 _PART = re.compile(r"<!--(\w+)-->.*?<!--/\1-->", re.DOTALL)
@@ -12,7 +13,6 @@ _PART = re.compile(r"<!--(\w+)-->.*?<!--/\1-->", re.DOTALL)
 
 def with_history(page: str, history: History) -> str:
     """Users' text is escaped, so only the templates can write the marks round a part."""
-    from astrosplit.report.ladder import as_html, conclusion
     from astrosplit.report.page import fill
 
     filled = fill(

@@ -8,6 +8,7 @@ from typing import Any, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from astrosplit import __version__
 from astrosplit.auditing.comparison import Comparison
 from astrosplit.auditing.coverage import Coverage, Neighbours, Sample
 from astrosplit.auditing.leaks import Leaks
@@ -91,7 +92,7 @@ class Report:
             name: value
             for name, value in stored.items()
             if name not in ("offending", "sample", "pairs")
-        }
+        } | {"version": __version__}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from astrosplit._core.errors import counted
-from astrosplit.auditing.leaks import KINDS
+from astrosplit.auditing.leaks import ALWAYS_TOLD, KINDS
 from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, UNKNOWN, Dependency
 from astrosplit.report import wording
 from astrosplit.report.sky_map import sky_map
@@ -24,8 +25,17 @@ _URGENCY = {DERIVED: 0, SHARED: 1, UNKNOWN: 2, UNIVERSAL: 3}
 
 def render(report: Report, *, whole_page: bool = True) -> str:
     urgent = [own for own in report.dependencies if own.status in (DERIVED, SHARED)]
+    leaks = report.leaks
+    files = [str(own[k]) for own in leaks.examples for k in ("file", "match_file") if own[k]]
+    levels = zip(*(own.split("/")[:-1] for own in files), strict=False)
     return fill(
         "page.html",
+        folder="".join(f"{own[0]}/" for own in takewhile(lambda own: len({*own}) == 1, levels)),
+        leak_kinds=[
+            kind
+            for kind, rows in leaks.kinds.items()
+            if rows and (kind in ALWAYS_TOLD or rows != leaks.test_rows)
+        ],
         report=report,
         whole_page=whole_page,
         sides=[name for name, side in report.sides.items() if side.rows],

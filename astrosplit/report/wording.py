@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from astrosplit import __version__
 from astrosplit._core.errors import counted, listing, shell_word
 from astrosplit.auditing.sharing import DERIVED, SHARED, UNIVERSAL, Remedy
 from astrosplit.columns.angles import show_angle
@@ -48,8 +47,8 @@ def advice(report: Report) -> Iterator[tuple[str, str | None]]:
         yield "Split again with --future, so that all of the test comes later.", None
     if any(rows for kind, rows in leaks.kinds.items() if kind != "time-order"):
         yield (
-            f"Do not quote a score on this test. Split again by source ({rules}), "
-            "or take the rows that leaks.parquet lists out of the test.",
+            "Do not quote a score on this test. Take the rows that leaks.parquet lists out of "
+            f"the test, or split again by source: {'' if leaks.command else f'{rules}.'}".strip(),
             leaks.command,
         )
     elif leaks.test_rows is None:
@@ -74,7 +73,7 @@ def kind_of(dependency: Mapping[str, Any]) -> str:
 
 def methods(report: Mapping[str, Any]) -> str:
     """A paragraph for a paper, from the content of report.json."""
-    sides, tool = report["sides"], f"astrosplit {__version__}"
+    sides, tool = report["sides"], f"astrosplit {report.get('version', '')}".strip()
     if report["audit"]:
         links = listing(report["columns"].get("checked as", ["rows"]))
         words = [f"We audited our split of {report['rows']:,} rows with {tool}, comparing {links}."]

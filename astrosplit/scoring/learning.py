@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from astrosplit._core.errors import DataError, RequestError, listing, needing_ex
 from astrosplit._core.progress import task
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_field
+from astrosplit.io.table import Field, Table
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.threads import in_parallel, thread_count
 from astrosplit.scoring.metrics import (
@@ -40,6 +42,7 @@ class Learner:
         table = data.parts[0].table
         if require_field(table, target) in [require_field(table, name) for name in features]:
             raise RequestError(f"The target {target!r} is among the features.", "Leave it out.")
+        data.load(partial(_scalar_fields, [*features, target]))
         numbers, asked = numbers_in(data, target), None if metric is None else metric_name(metric)
         if isinstance(metric, str) and asked not in METRICS:
             raise RequestError(
@@ -141,6 +144,11 @@ class Learner:
                 "Check the model, and that it can take these features, and any blanks in them.",
             ) from error
         into.prediction[test] = found if classes is None else np.searchsorted(classes, found)
+
+
+def _scalar_fields(names: Sequence[str], table: Table) -> list[Field]:
+    fields = (require_field(table, name) for name in names)
+    return [own for own in fields if table.is_scalar(own.name)]
 
 
 def _columns(data: Dataset, name: str) -> list[tuple[str, Array]]:

@@ -399,3 +399,15 @@ def test_what_a_folder_loses_or_would_confuse_a_loader_with_is_mentioned(split, 
     report = split(tmp_path / "in", "--id", "filename", "--balance").report
     assert any("1 other file" in own and "0.bmp" in own for own in report["not_checked"])
     assert any("folders called test, train" in own for own in report["findings"])
+
+
+def test_many_pictures_are_read_by_further_processes(split, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASTROSPLIT_THREADS", "2")
+    monkeypatch.setattr(copies, "_FILES_FOR_A_PROCESS", 10)
+    for i, own in enumerate([*noise(20), *noise(10)[:, ::-1]]):
+        save(tmp_path / f"in/{i:02}.png", own)
+    with mock.patch.object(copies, "opened_pixels", side_effect=AssertionError):
+        groups = split(tmp_path / "in", "--id", "filename").assignments.group
+    assert same_partition(groups, np.arange(30) % 20)
+    (tmp_path / "in/07.png").write_bytes(b"no picture")
+    assert split(tmp_path / "in", "--id", "filename").refused("07.png")

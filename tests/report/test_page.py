@@ -81,3 +81,9 @@ def test_a_leak_is_followed_by_what_to_do():
     page = asp.audit(train={"star": [1, 2]}, test={"star": [2, 3]}, id="star").to_html()
     assert page.index("Leak: ") < page.index("Do not quote a score") < page.index("<table")
     assert "Fit on train" not in page
+
+
+def test_the_verdict_counts_what_it_cannot_tell():
+    train, test = {"star": [1, 2], "flat": ["a", "b"]}, {"star": [3], "flat": [""]}
+    report = asp.audit(train=train, test=test, id="star", shared="flat")
+    assert report.verdict.endswith("0 of 1 examined. The files do not tell for 1 of them.")
