@@ -333,7 +333,26 @@ class Ledger:
         return choice["model"]
 
     def record(self, event: str, **content: Any) -> History:
-        """Append an entry, and bring the report page up to date."""
+        """Append an entry, and bring the report page up to date. The other methods call this.
+
+        Parameters
+        ----------
+        event, **content
+            Its kind and its fields. `"access"` says that you read the test's files yourself.
+
+        Returns
+        -------
+        History
+            As from `show`, but with the latest events only.
+
+        Examples
+        --------
+        >>> import tempfile, astrosplit as asp
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = asp.split({"id": range(100)}, asp.Sources("id")).write(out)
+        ...     asp.load(out).ledger.record("access").test
+        'opened'
+        """
         with open_ledger(self.folder) as ledger:
             self.latest = ledger.append(event, **content)
         return self.latest

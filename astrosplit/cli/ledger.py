@@ -42,6 +42,7 @@ def _record(folder: Path, event: str, *arguments: Any, **keywords: Any) -> None:
             value("--domain", "TEXT", "What development covers, as u=0:2."),
         ]
     },
+    examples=["ledger declare study --observable kind --loss auc --tolerance 0.9"],
 )
 def declare(
     folder: Path, observable: str, loss: str, tolerance: float, uncertainty: str, domain: str
@@ -60,6 +61,7 @@ def declare(
             switch("--preprocessing", "It is such a step."),
         ]
     },
+    examples=["ledger fit study forest --used train"],
 )
 def fit(folder: Path, model: str, used: list[str], version: str, preprocessing: bool) -> None:
     """Record a fit."""
@@ -84,6 +86,7 @@ def fit(folder: Path, model: str, used: list[str], version: str, preprocessing: 
             value("--classes", "A,B", "All that the model knows, if the targets lack some."),
         ]
     },
+    examples=["ledger evaluate study forest --on validation --predictions forest.csv"],
 )
 def evaluate(folder: Path, model: str, on: str, predictions: Path, **more: Any) -> None:
     """Record a score, with its interval."""
@@ -98,6 +101,7 @@ def evaluate(folder: Path, model: str, on: str, predictions: Path, **more: Any) 
             value("--on", "SIDE", _SIDES, default="validation", show_default=True),
         ]
     },
+    examples=["ledger select study --among forest,linear"],
 )
 def select(folder: Path, among: str, on: str) -> None:
     """Choose the model with the best score."""
@@ -107,6 +111,7 @@ def select(folder: Path, among: str, on: str) -> None:
 @command(
     options.FOLDER,
     panels={"Options": [switch("--methods", "Print a paragraph for a paper."), options.JSON]},
+    examples=["ledger show study --methods"],
 )
 def show(folder: Path, methods: bool, as_json: bool) -> None:
     """Show the whole history, and the state of the test."""

@@ -76,7 +76,7 @@ def _search(
         before, start, middle = count, 0, probe_ra[p] / 360 % 1
         while start < len(keys):  # each level
             level = keys[start] // _LEVEL
-            widest = reach[p] + scale * _LEAST_DEG * 4.0**level + 1e-9
+            widest = reach[p] + scale * _LEAST_DEG * 4.0 ** float(level) + 1e-9
             poleward = abs(probe_dec[p]) + widest
             turns = 0.5 if poleward >= 90 else widest / math.cos(math.radians(poleward)) / 360
             for zone in range(_zone(probe_dec[p] - widest), _zone(probe_dec[p] + widest) + 1):

@@ -45,6 +45,7 @@ RULES: dict[str, type[Rule]] = {
 DEFAULT_TEST = "0.2"
 MOST_RULES = 6
 MOST_FOLDS = 1_000
+_ARRAYS = (".npy", ".npz")
 _NOTHING_ASKED = ReportOptions()
 # These say how to read today's files, or add to the output, so they never contradict a recipe.
 _ADJUSTABLE = {"ra", "dec", "angle_unit", "trust_id", "time_format", "time_scale", "hdu", "folds"}
@@ -177,8 +178,8 @@ class Recipe:
 
     @property
     def file_kinds(self) -> list[Kind]:
-        """What a folder gives: its tables, else its pictures, unless a pattern asks for others."""
-        kinds: list[Kind] = [is_table_name, is_picture_name]
+        """What a folder gives: tables, else pictures, else arrays, or what a pattern asks for."""
+        kinds: list[Kind] = [is_table_name, is_picture_name, lambda own: own[-4:] in _ARRAYS]
         if not self.from_name or is_table_name(self.from_name):
             return kinds
         suffix = os.path.splitext(self.from_name)[1]

@@ -334,6 +334,7 @@ def test_an_array_for_each_side_is_audited_by_its_rows_and_mended(
     assert (run.status, run.report["leaks"]["kinds"]["identical-pixels"]) == (1, 10)
     mended = split(*shlex.split(run.report["leaks"]["command"])[2:-2])
     assert same_partition(mended.assignments.group, np.arange(40) % 30)
+    assert audit("--train", mended.out / "train", "--test", mended.out / "test").status == 0
     assert asp.audit(train=stamps[:30], test=stamps[30:]).leaks.test_share == 1
 
 
