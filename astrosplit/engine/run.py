@@ -190,9 +190,8 @@ def _fresh_population(made: Assignment, placement: Placement) -> str:
     by_side, words = groups_by_side(made, placement), []
     for sides in (slice(TEST, TEST + 1), slice(TEST)):
         groups, rows = sum(by_side[sides]), made.counts[sides].sum()
-        words.append(
-            f"{counted(groups, placement.groups.linker.noun)} with {rows / groups:.3g} rows each"
-        )
+        noun, each = placement.groups.linker.noun, rows / max(1, groups)
+        words.append(f"{counted(groups, noun)} with {each:.3g} rows each")
     return (
         f"The old test became validation. The fresh test has only newcomers, which may be "
         f"another population: it has {words[0]}, and development has {words[1]}."

@@ -20,7 +20,7 @@ from astrosplit.parallel.tables import Columns
 from astrosplit.releases.identifiers import NAMES
 from astrosplit.releases.memory import USES
 from astrosplit.report.build import verdict_of
-from astrosplit.report.model import Report
+from astrosplit.report.model import GridCell, Report
 from astrosplit.rules.sides import EXCLUDED, SIDES
 
 Stored = Mapping[str, Any]  # report.json
@@ -49,12 +49,15 @@ def accumulated(report: Report, stored: Stored, made: Assignment, added: Extensi
     dependencies = [*_dependencies(report, stored, made, added)]
     batch = ", ".join(f"{own.rows:,} {name}" for name, own in report.sides.items() if own.rows)
     report.findings.insert(0, f"This batch added {counted(report.rows, 'row')}: {batch}.")
-    report.not_checked.append("Neighbours, and how the sides compare, in earlier batches.")
+    report.not_checked.append("Neighbours, and how the sides compare: give them to audit.")
     if conflicts:
         report.warnings.append(
             f"This batch links sources across the sides, so {counted(conflicts, 'earlier row')} "
             "became conflicts. They are listed in conflicts.parquet, and load() leaves them out."
         )
+    grid = Counter[tuple[str, ...]]()
+    for cell in [*stored["grid"], *map(vars, report.grid)]:
+        grid[cell["outcome"], *cell["allowed"]] += cell["rows"]
     verdict, leaked = verdict_of(leaks, dependencies)
     return replace(
         report,
@@ -63,6 +66,13 @@ def accumulated(report: Report, stored: Stored, made: Assignment, added: Extensi
         rows=total,
         groups=groups[-1],
         keys=None,
+        rules=[
+            replace(own, rows=dict(_sum(old["rows"], own.rows)), groups=None, keys=None)
+            for own, old in zip(report.rules, stored["rules"], strict=True)
+        ],
+        grid=[GridCell([*cell[1:]], cell[0], rows) for cell, rows in grid.items()],
+        neighbours=None,
+        comparison=[],
         sides=sides,
         excluded=dict(_sum(stored["excluded"], report.excluded) + Counter(conflict=conflicts)),
         classes={

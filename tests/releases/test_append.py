@@ -7,18 +7,25 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import astrosplit as asp
+from astrosplit.api.result import as_labels
+from astrosplit.engine.gather import open_inputs
+from astrosplit.engine.run import ask_sides
+from astrosplit.engine.scan import ScanOptions
+from astrosplit.output.previous import open_split
 from tests import reference
 from tests.engine.test_reference import RECIPES, SEEDS, arguments, examples, field, records
 from tests.oracles import ARCSEC, outcomes, same_partition
+from tests.pictures import noise, save
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning"),
@@ -92,6 +99,31 @@ def test_batches_get_the_sides_that_releases_would(name, tmp_path_factory, data,
             )
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        asp.Sources("star"),
+        asp.Sources(extent="size", extent_unit="arcsec", motion=False),
+        asp.Periods("3d", gap="1d"),
+    ],
+    ids=["twins", "extents", "gaps"],
+)
+@examples(0.05)
+@given(seed=SEEDS)
+def test_the_index_gives_what_the_whole_memory_gives(rule, tmp_path_factory, seed):
+    rng, out = np.random.default_rng(seed), tmp_path_factory.mktemp("index")
+    sky = field(rng).drop(columns=["pmra", "pmdec", "ref_epoch"])
+    sky["size"] = rng.lognormal(-1, 1.3, len(sky))
+    for number, rows in enumerate(np.split(np.arange(len(sky)), [30, 60, 70, 100, 130, 190])):
+        if number:
+            recipe, memory = open_split(out)
+            whole = ask_sides(open_inputs([sky.iloc[rows]], recipe, ScanOptions()), recipe, memory)
+            assert [*asp.load(out).assign(sky.iloc[rows])] == [*as_labels(whole.outcomes[0])]
+        with suppress(asp.DataError):  # too many twins
+            append(sky.iloc[rows], out, rule, test=0.4)
+        assume((out / "recipe.toml").exists())
+
+
 def test_real_alerts_go_in_night_by_night(data, split, tmp_path):
     alerts = pd.read_parquet(data / "detections/ztf_fink_alerts_flat.parquet")
     out, flags = tmp_path / "out", ["--id", "objectId"]
@@ -104,6 +136,11 @@ def test_real_alerts_go_in_night_by_night(data, split, tmp_path):
     assert len(rows) == len(run.assignments) == len(alerts)
     assert list(rows.side) == list(asp.assign(rows.objectId))
     assert run.report["groups"] == rows.group.nunique() == 155
+    whole = split(data / "detections/ztf_fink_alerts_flat.parquet", "--id", "objectId")
+    assert run.report["sides"] == whole.report["sides"]
+    for name, own in whole.dependencies.items():
+        counted = ("status", "values", "test_rows_exposed", "rows_without_value")
+        assert [run.dependencies[name][k] for k in counted] == [own[k] for k in counted]
 
 
 def test_earlier_files_stay_and_the_same_rows_again_change_nothing(split, csv, tmp_path):
@@ -153,6 +190,19 @@ def test_a_night_that_does_not_fit_is_refused(split, csv, tmp_path, rows, flags,
     before = files_in(out)
     split(csv(rows.to_dict("list")), *flags, out=out).refused(words)
     assert files_in(out) == before
+
+
+def test_pictures_are_appended_and_their_later_copies_follow_them(split, tmp_path):
+    out, pixels = tmp_path / "out", noise(30)
+    flags = "--from-name", "{star}.png", "--id", "star", "--append"
+    for number, own in enumerate(pixels):
+        save(tmp_path / f"a/dwarf/{number}.png", own)
+        save(tmp_path / f"b/dwarf/{number + 100}.png", np.rot90(own))
+    for name in "aba":
+        assert split(tmp_path / name, *flags, out=out).status == 0
+    test = [int(path.stem) for path in asp.load(out).test]
+    assert len(test) == 2 * len({own % 100 for own in test}) > 0
+    assert len([*out.glob("*/dwarf/*.png")]) == 60
 
 
 def test_a_column_in_another_unit_is_refused(tmp_path):
