@@ -1,4 +1,4 @@
-"""Train, validation and test splits of astronomical data that mean what they claim.
+"""Train, validation and test splits of astronomical data, without leakage.
 
 >>> import astrosplit as asp
 >>> result = asp.split({"star": list("aabbccddeeff")}, asp.Sources(id="star"), test=0.5)

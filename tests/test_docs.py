@@ -15,36 +15,67 @@ from click.testing import CliRunner
 
 import astrosplit
 from astrosplit.cli import app
+from tests.archives.conftest import loopback_only  # noqa: F401
+from tests.conftest import complaints
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
+PAGES = sorted(ROOT.glob("docs/*.md"))
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"^(?:\.venv/bin/|python3 .*/)?astrosplit (.*)", re.MULTILINE)
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-@pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
-def test_pages_run_and_their_links_lead_somewhere(page, tmp_path, monkeypatch):
-    text, names = page.read_text(), {}
+def check_command(line, shown):
+    run = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+    printed = run.stdout + complaints(run)
+    assert run.exit_code == int(line.partition("# exits")[2] or 0), printed
+    assert doctest.OutputChecker().check_output(shown, printed, LOOSELY), f"{line}\n{printed}"
+
+
+def check_session(text, names):
+    test = doctest.DocTestParser().get_doctest(text, {}, "example", None, 0)
+    test.globs = names
+    assert not doctest.DocTestRunner(optionflags=LOOSELY).run(test, clear_globs=False).failed
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda p: p.name)
+@pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
+def test_pages_print_what_they_show_and_their_links_lead_somewhere(page, clone):
+    """What needs an archive is run by tests/archives/test_manual.py."""
+    text, names = page.read_text(), {}
+    for language, code, shown in BLOCK.findall(text) * (page.name != "archives.md"):
         if language == "python":
             exec(code, names)
-        for line in re.findall(r"^astrosplit (.*)", code, re.MULTILINE):
-            result = CliRunner().invoke(
-                app, shlex.split(line, comments=True), catch_exceptions=False
-            )
-            assert result.exit_code == line.endswith("# exits 1"), result.output
+        elif language == "pycon":
+            check_session(code, names)
+        elif language == "sh":
+            for line in COMMAND.findall(code):
+                check_command(line, f"...{shown.strip().removesuffix('.')}...")
+        elif language == "console":
+            for step in re.split(r"^\$ astrosplit ", code, flags=re.MULTILINE)[1:]:
+                check_command(*step.split("\n", 1))
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target
 
 
-def test_docstrings():
+@pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
+def test_docstrings(tmp_path, monkeypatch):
     found = pkgutil.walk_packages(astrosplit.__path__, "astrosplit.")
-    names = ["astrosplit", *(module.name for module in found if "__main__" not in module.name)]
-    results = [doctest.testmod(importlib.import_module(name)) for name in names]
-    assert sum(result.failed for result in results) == 0 < sum(r.attempted for r in results)
+    names = [own.name for own in found if not re.search(r"__main__|t\.archives", own.name)]
+    modules = map(importlib.import_module, ["astrosplit", *names])
+    tests = [t for own in modules for t in doctest.DocTestFinder().find(own) if t.examples]
+    assert len(tests) > 20
+    for test in tests:
+        (tmp_path / test.name).mkdir()
+        monkeypatch.chdir(tmp_path / test.name)
+        assert not doctest.DocTestRunner(optionflags=LOOSELY).run(test).failed, test.name
 
 
 def test_the_sql_selects_the_default_test_set():
@@ -54,13 +85,6 @@ def test_the_sql_selects_the_default_test_set():
         database.execute(f"CREATE TABLE catalogue AS FROM range({ids.start}, {ids.stop}) t(id)")
         selected = sorted(row[0] for row in database.execute(query).fetchall())
     assert selected == list(astrosplit.split({"id": ids}, astrosplit.Sources("id")).test["id"])
-
-
-def test_the_table_of_radii_is_what_its_command_prints(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    text = Path("docs/radius.md").read_text()
-    line = re.findall(r"^astrosplit (.*)", text, re.MULTILINE)[-1]
-    assert f"```text\n{CliRunner().invoke(app, line).stdout}```" in text
 
 
 def commands(group, above=""):
@@ -97,4 +121,4 @@ def test_the_reference_has_every_public_name_and_variable():
 
 def test_the_readme_links_every_page():
     linked = re.findall(r"\| \[.*?\]\(docs/(.*?)\)", (ROOT / "README.md").read_text())
-    assert sorted(linked) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+    assert sorted(linked) == [page.name for page in PAGES if "{include}" not in page.read_text()]

@@ -34,16 +34,25 @@ _IN_PYTHON = {
 
 
 class AstrosplitError(ValueError):
-    """The input or the request was refused, and nothing was written.
+    """astrosplit refused the input or the request, and wrote nothing. The base of all its errors.
 
     Attributes
     ----------
-    cause
+    cause : str
         What is wrong.
-    remedies
-        The ways on.
-    rows
-        The offending rows, counted from 0 through all inputs; empty if no row is to blame.
+    remedies : tuple
+        What you can do. Each is a sentence, or a pair of a sentence and a flag.
+    rows : sequence of int
+        The rows at fault, counted from 0 through all inputs. It may be empty.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.split({"ra": [10, 11], "dec": [5, 95]}, asp.Sources(radius="1arcsec"))
+    ... except asp.AstrosplitError as error:
+    ...     print(error.rows)
+    [1]
     """
 
     def __init__(self, cause: str, *remedies: Remedy, rows: Any = ()) -> None:
@@ -74,15 +83,45 @@ class AstrosplitError(ValueError):
 
 
 class RequestError(AstrosplitError):
-    """An option is malformed, or contradicts another or the recipe."""
+    """An option is malformed, or contradicts another option or the recipe.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.Sources(radius="1")
+    ... except asp.RequestError as error:
+    ...     print(error.cause)
+    The radius '1' has no unit.
+    """
 
 
 class FileError(AstrosplitError):
-    """An input cannot be read."""
+    """An input cannot be read.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.split("absent.fits", asp.Sources("star"))
+    ... except asp.FileError as error:
+    ...     print(error.cause)
+    There is no file absent.fits.
+    """
 
 
 class ColumnError(AstrosplitError):
-    """A column is absent, ambiguous or of the wrong type."""
+    """A column is absent, ambiguous or of the wrong type.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.split({"star": [1, 2]}, asp.Sources("stars"))
+    ... except asp.ColumnError as error:
+    ...     print(error.cause)
+    There is no column 'stars' in the table. Did you mean 'star'?
+    """
 
 
 class MissingColumnError(ColumnError):
@@ -90,7 +129,17 @@ class MissingColumnError(ColumnError):
 
 
 class DataError(AstrosplitError):
-    """The values cannot give a sound split."""
+    """The values in the data cannot give a sound split.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.split({"star": [1, 1]}, asp.Sources("star"))
+    ... except asp.DataError as error:
+    ...     print(error.cause)
+    The ... side came out empty: ...
+    """
 
 
 class NoRowsError(DataError):
@@ -98,11 +147,33 @@ class NoRowsError(DataError):
 
 
 class OutputError(AstrosplitError):
-    """The output cannot be written, or would destroy something."""
+    """The output cannot be written, or writing it would destroy something.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> try:
+    ...     asp.radii({"ra": [1], "dec": [2]}).plot("absent/radii.png")
+    ... except asp.OutputError as error:
+    ...     print(error.cause)
+    There is no folder absent.
+    """
 
 
 class AstrosplitWarning(UserWarning):
-    """The split was made, but may not be the one that was meant."""
+    """The split was made, but may not be the one that you meant.
+
+    Examples
+    --------
+    In a pipeline, you may prefer to stop at any warning:
+
+    >>> import warnings
+    >>> import astrosplit as asp
+    >>> with warnings.catch_warnings(action="error", category=asp.AstrosplitWarning):
+    ...     asp.split({"star": range(1000)}, asp.Sources("star"), asp.Cut("star", future=True))
+    Traceback (most recent call last):
+    astrosplit._core.errors.AstrosplitWarning: Each rule holds out its own share, ...
+    """
 
 
 @contextmanager

@@ -44,7 +44,20 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Diff:
-    """`changed` says whether any source changed side, or a cut or holdout moved."""
+    """What `diff` returns. It prints as a summary.
+
+    Attributes
+    ----------
+    changed : bool
+        Whether any source changed side, or the two splits hold out different things.
+    rules : dict
+        For each rule, the groups that were ``kept``, ``added``, ``forgotten`` or ``moved``, the
+        ``conflicts``, and some ``examples``.
+    differences : list of str
+        How the rules of the two splits differ.
+    exceptions : list of str
+        The changes of side that were asked for, such as a fresh test.
+    """
 
     changed: bool
     rules: dict[str, Change]
@@ -70,7 +83,27 @@ class Diff:
 
 
 def diff(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    """What became of the groups that `old` remembers in `new`."""
+    """Compare two splits, to see whether any source changed side.
+
+    Parameters
+    ----------
+    old, new : path
+        Two output folders.
+
+    Returns
+    -------
+    Diff
+        Its ``changed`` is true if a source changed side, or the two hold out different things.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> _ = asp.split({"star": range(100)}, asp.Sources("star")).write("dr1")
+    >>> _ = asp.split({"star": range(150)}, previous="dr1").write("dr2")
+    >>> asp.diff("dr1", "dr2")
+    sources: 100 kept their side, 0 changed side, 0 became conflicts, 50 are new, 0 are gone
+    No source changed side.
+    """
     (first, before), (second, after) = (open_split(Path(own).expanduser()) for own in (old, new))
     radii = [own.sources.radius_deg for own in (first, second) if own.sources]
     described = [

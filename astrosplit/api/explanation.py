@@ -30,14 +30,32 @@ from astrosplit.rules.sides import CODES, CONFLICT, TWIN
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
+    """What `explain` returns. It prints as a summary.
+
+    Attributes
+    ----------
+    rule, side, reason : str
+        The rule that placed the source, its side, and why.
+    names : dict
+        Its ids in each id column.
+    positions : int
+        The number of its remembered positions on the sky.
+    key : str or None
+        The text that was hashed.
+    position : int
+        The hash of the key, below ``2**64``.
+    rows : dict
+        Its rows on each side, in the latest release.
+    """
+
     rule: str
     side: str
     names: dict[str, list[str]]
     positions: int
     key: str | None
-    position: int  # of the key, below 2**64
+    position: int
     reason: str
-    rows: dict[str, int]  # in the latest release, after crossing
+    rows: dict[str, int]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -48,8 +66,8 @@ class Explanation:
         lines = [
             f"{self.side}, under the rule for {self.rule}",
             f"  linked: {'; '.join(links)}",
-            f"  key: {self.key or 'of a row that is not remembered'}, at {self.position}, "
-            f"which is {self.position / 2**64:.6f} of the way",
+            f"  key: {self.key or 'of a row that is not remembered'}",
+            f"  hash: {self.position}, or {self.position / 2**64:.6f} on a scale from 0 to 1",
             f"  why: {self.reason}",
         ]
         rows = ", ".join(f"{count:,} {name}" for name, count in self.rows.items())
@@ -77,7 +95,7 @@ def explain_source(recipe: Recipe, memory: Memory, what: Any) -> Explanation:
                 _rows(folder, number) if i == 0 and "sources seen" not in memory.parts else {},
             )
     raise DataError(
-        f"{folder} remembers nothing that is {what!r}.",
+        f"{folder} has no source with the id or position {what!r}.",
         "Give an id, or for a split by radius a position in degrees, as '150.1 +2.2'.",
     )
 
@@ -163,7 +181,7 @@ def _reason(recipe: Recipe, balanced: bool, side: int, position: int) -> str:
     if recipe.first_seen:
         return "the time at which it was first seen decides, and not the hash"
     if balanced:
-        return "a balance put it there, or its hash if it came later, and it is remembered"
+        return "balancing chose its side (or its hash, in a later release), and that is remembered"
     if recipe.shares.by_hash(np.array([position], np.uint64))[0] != side:
         return "it is remembered there, from adopted sides, a fresh test or a new validation share"
     test, validation = float(recipe.shares.test), float(recipe.shares.validation)

@@ -59,7 +59,30 @@ class Plateau(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class RadiusScan:
-    """What `radii` returns: a step for each radius, in rising order. It prints as a table."""
+    """What `radii` returns. It prints as a table.
+
+    Attributes
+    ----------
+    steps : list
+        One for each radius, in rising order. Each has ``radius_arcsec``, the number of ``groups``,
+        and the shares of the rows that are in the largest group (``largest_share``) and that are
+        alone (``single_share``).
+    rows, rows_without_position : int
+        All rows, and those that could not be used.
+    columns : dict
+        The columns that were read.
+    warnings : list of str
+        Doubts about the positions.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> table = {"ra": [10, 10, 20, 20], "dec": [0, 0.0001, 0, 0.0001]}
+    >>> scan = asp.radii(table, ["0.1arcsec", "1arcsec", "5arcsec"])
+    >>> first, last = scan.plateaus[0]
+    >>> first.radius_arcsec, last.radius_arcsec, last.groups
+    (1.0, 5.0, 2)
+    """
 
     rows: int
     rows_without_position: int
@@ -69,10 +92,11 @@ class RadiusScan:
 
     @property
     def plateaus(self) -> list[Plateau]:
-        """The ranges of radii over which rows have linked and the groups then hardly change."""
+        """The first and last step of each range in which the number of groups hardly changes."""
         return list(_find_plateaus(self.steps))
 
     def to_dict(self) -> dict[str, Any]:
+        """Return what ``astrosplit radii --json`` prints."""
         plateaus = [
             {"from_arcsec": first.radius_arcsec, "to_arcsec": last.radius_arcsec}
             for first, last in self.plateaus
@@ -125,21 +149,35 @@ def radii(
     hdu: str | int | None = None,
     per_file: bool | None = None,
     names: Any = None,
+    from_name: str | None = None,
 ) -> RadiusScan:
-    """Count the groups that `Sources(radius=...)` would make at each of several radii.
+    """Count the groups at several radii, to help you choose one for `Sources`.
 
-    `radius` is a list of angles or a Quantity array: by default 13 from 0.05 to 30 arcsec, and
-    then 8 more up to 30 arcmin, until one group holds most of the rows.
-    The other arguments are those of `Sources` and `split`.
+    Parameters
+    ----------
+    table : path or table
+        Anything that `split` takes. Its positions must fit in memory.
+    radius : list of str, or Quantity, optional
+        The radii to try. By default, 13 from 0.05 to 30 arcsec, and then up to 8 more as far as
+        30 arcmin, until one group holds most of the rows.
+    ra, dec, angle_unit, frame, epoch, motion
+        How to read the positions, as for `Sources`.
+    hdu, per_file, names, from_name
+        How to read the files, as for `split`.
+
+    Returns
+    -------
+    RadiusScan
 
     Examples
     --------
-    >>> scan = radii({"ra": [10, 10, 20], "dec": [0, 0.0005, 0]}, ["1arcsec", "2arcsec"])
+    >>> import astrosplit as asp
+    >>> scan = asp.radii({"ra": [10, 10, 20], "dec": [0, 0.0005, 0]}, ["1arcsec", "2arcsec"])
     >>> [step.groups for step in scan.steps]
     [3, 2]
     """
     reading = {"ra": ra, "dec": dec, "angle_unit": angle_unit, "frame": frame, "epoch": epoch}
-    scan = scan_radii(table, radius, hdu, per_file, names, motion=motion, **reading)
+    scan = scan_radii(table, radius, hdu, per_file, names, from_name, motion=motion, **reading)
     for message in scan.warnings:
         warnings.warn(message, AstrosplitWarning, stacklevel=2)
     return scan

@@ -15,7 +15,18 @@ _MARKUP = re.compile(r"<!\[CDATA\[|\]\]>|<[/?!]?[A-Za-z][^<>]*>")
 
 
 class ArchiveError(AstrosplitError):
-    """A service failed, refused the query, or did not give every row."""
+    """A service failed, refused the query, or did not give every row.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> gaia = "https://gea.esac.esa.int/tap-server/tap"
+    >>> try:
+    ...     asp.fetch_tap(gaia, "SELECT * FROM gaiadr3.gaia_source", maxrec=10)
+    ... except asp.ArchiveError as error:
+    ...     print(error.cause)
+    The ... stopped at its limit of 10 rows, so the table would be incomplete.
+    """
 
 
 class NoAnswerError(ArchiveError):

@@ -56,19 +56,38 @@ def fetch_mast(
     timeout: Any = TIMEOUT_S,
     retries: int = RETRIES,
 ) -> Table:
-    """Every matching observation in MAST, one a row, or an ArchiveError.
+    """Fetch a log of observations from MAST. Give `where`, a cone, or both.
 
     Parameters
     ----------
-    where
-        The value, values or range of each column:
-        `{"obs_collection": ["HST", "JWST"], "instrument_name": "WFC3*", "t_min": "59000..60000"}`.
-    ra, dec, radius
-        A cone.
-    columns
-        Those to keep, if not all.
-    server
-        Another address. For the other options, see `fetch_tap`.
+    where : dict, optional
+        A value, a list of values or a range for each column, such as
+        ``{"instrument_name": "WFC3*", "t_min": "59000..60000"}``.
+    ra, dec, radius : float, str or Quantity, optional
+        Keep only the rows in this cone, in the ICRS.
+    columns : list of str, optional
+        The columns to keep. By default, all.
+    server : str, optional
+        The address of a mirror.
+    out, overwrite, timeout, retries
+        As for `fetch_tap`.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each observation.
+
+    Raises
+    ------
+    ArchiveError
+        If the service fails, or does not give every row.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> where = {"obs_collection": ["HST", "JWST"], "t_min": "59000..60000"}
+    >>> asp.fetch_mast(where=where, columns=["obsid", "t_min"]).colnames
+    ['obsid', 't_min']
     """
     cone, wanted = parse_cone(ra, dec, radius), column_list(columns)
     criteria = {str(column): _values(column, given) for column, given in (where or {}).items()}

@@ -88,20 +88,41 @@ def resolve(
     timeout: Any = TIMEOUT_S,
     retries: int = RETRIES,
 ) -> Table:
-    """A table of aliases: each distinct `name`, and its `main_id` in SIMBAD.
-
-    `main_id` is blank for a name that means no object, or several.
+    """Ask SIMBAD which names are the same object. Give the result to `Sources` as ``aliases``.
 
     Parameters
     ----------
-    table, id, missing, hdu
-        The input and its column of names, as `split` takes them.
-    prefix
-        Goes in front of each name that is sent, as `TIC` does for bare numbers.
-    batch_size
-        The names in one request. Each batch has the whole `timeout`.
-    server
-        A mirror's address. For the other options, see `fetch_tap`.
+    table : path or table
+        Anything that `split` takes.
+    id : str
+        The column of names.
+    prefix : str, optional
+        Text to put before each name, such as ``"TIC"`` for bare numbers.
+    missing, hdu
+        As for `split`.
+    batch_size : int, default 10000
+        The number of names in one request. Each request gets the whole `timeout`.
+    server : str, optional
+        The address of a mirror.
+    out, overwrite, timeout, retries
+        As for `fetch_tap`.
+
+    Returns
+    -------
+    astropy.table.Table
+        Each distinct ``name`` and its ``main_id``. That is blank if the name means no object,
+        or several.
+
+    Raises
+    ------
+    ArchiveError
+        If the service fails, or does not give every row.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> asp.resolve({"target": ["M31", "NGC 224"]}, id="target")["main_id"].tolist()
+    ['M  31', 'M  31']
     """
     size = whole_number(batch_size, "batch-size", least=1, example=BATCH_SIZE)
     connection = Connection("SIMBAD", conf.server if server is None else server, timeout, retries)

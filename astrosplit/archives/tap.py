@@ -34,20 +34,45 @@ def fetch_tap(
     timeout: Any = TIMEOUT_S,
     retries: int = RETRIES,
 ) -> Table:
-    """Every row of an ADQL query's result, or an ArchiveError.
+    """Run an ADQL query on a TAP service.
 
     Parameters
     ----------
-    url, query
-        The service's address, without `/sync`, and the ADQL, which is sent as it is.
-    async_job
+    url : str
+        The address of the service, without ``/sync``.
+    query : str
+        The ADQL. It is sent unchanged.
+    async_job : bool, default False
         Run the query as a job, for which services allow more time and rows.
-    maxrec
-        The row limit to ask for, instead of the service's highest. Reaching it is an error.
-    out, overwrite
-        A file to save the table in, and whether it may replace one.
-    timeout, retries
-        The seconds that the whole answer may take, and how often a failed request is repeated.
+    maxrec : int, optional
+        The row limit to ask for. By default, the highest that the service allows. A result that
+        reaches it is an error.
+    out : path, optional
+        A file to save the table in. Its suffix gives the format.
+    overwrite : bool, default False
+        Replace that file if it exists.
+    timeout : float or str, default 600
+        The seconds that the whole answer may take, or a duration such as ``"2h"``.
+    retries : int, default 3
+        How often to repeat a failed request.
+
+    Returns
+    -------
+    astropy.table.Table
+        Every row of the result.
+
+    Raises
+    ------
+    ArchiveError
+        If the service fails, or does not give every row.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> query = "SELECT * FROM gaiadr3.gaia_source WHERE parallax > 200"
+    >>> stars = asp.fetch_tap("https://gea.esac.esa.int/tap-server/tap", query, out="near.fits")
+    >>> stars.meta["QUERY"] == query
+    True
     """
     if not (isinstance(query, str) and query.strip()):
         raise RequestError("There is no query.", "Give ADQL, as 'SELECT * FROM ivoa.obscore'.")

@@ -38,20 +38,40 @@ def fetch_vizier(
     timeout: Any = TIMEOUT_S,
     retries: int = RETRIES,
 ) -> Table:
-    """Every matching row of one VizieR table, or an ArchiveError.
+    """Fetch one table of a VizieR catalogue.
 
     Parameters
     ----------
-    catalogue, table
-        A designation such as `I/355/gaiadr3`, or `I/355` and `gaiadr3`.
-    columns
-        Their names, or `all`. The default is VizieR's own choice, which `*` stands for.
-    where
-        A constraint for each column, in VizieR's notation: `{"Gmag": "<15", "Plx": "5..10"}`.
-    ra, dec, radius
-        A cone.
-    server
-        A mirror's address. For the other options, see `fetch_tap`.
+    catalogue : str
+        Its designation, such as ``"I/355/gaiadr3"`` or ``"I/355"``.
+    table : str, optional
+        Which table, if the catalogue has several.
+    columns : str or list of str, optional
+        Their names, or ``"all"``. The default is VizieR's own choice, which ``"*"`` stands for.
+    where : dict, optional
+        A constraint for each column, in VizieR's notation: ``{"Gmag": "<15", "Plx": "5..10"}``.
+    ra, dec, radius : float, str or Quantity, optional
+        Keep only the rows in this cone, in the ICRS.
+    server : str, optional
+        The address of a mirror.
+    out, overwrite, timeout, retries
+        As for `fetch_tap`.
+
+    Returns
+    -------
+    astropy.table.Table
+        Every row that matches.
+
+    Raises
+    ------
+    ArchiveError
+        If the service fails, or does not give every row.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> stars = asp.fetch_vizier("I/355/gaiadr3", where={"Plx": ">50"})
+    >>> result = asp.split(stars, asp.Sources(id="Source"))
     """
     wanted = "/".join(str(part).strip(" /") for part in (catalogue, table) if part is not None)
     if table is not None and "/" in str(table).strip("/"):

@@ -208,7 +208,7 @@ def purged(
     for side in (side for side in (TRAIN, VALIDATION) if checked and had[side] and not has[side]):
         raise DataError(
             f"The {CODES[side]} side came out empty: all of its rows share {name} with the test.",
-            ("Cross by it instead", f"--separate {name}"),
+            ("Hold out some of its values instead", f"--separate {name}"),
         )
     return after
 
@@ -519,7 +519,7 @@ def _note_limits(notes: Notes, dependencies: list[Dependency], found: list[_Foun
     ]
     if untraced:
         notes.not_checked.append(
-            f"The ancestry of values of {listing(sorted(untraced), 6)}: no --lineage traces them."
+            f"What the values of {listing(sorted(untraced), 6)} were built from: give a --lineage."
         )
     if unread := {k for own in found for k in own.lookalikes} - {
         d.name.upper() for d in dependencies
@@ -528,7 +528,7 @@ def _note_limits(notes: Notes, dependencies: list[Dependency], found: list[_Foun
             f"Unknown keywords that look like calibrations: {listing(sorted(unread), 30)}."
         )
     notes.not_checked.append(
-        "Calibrations and label sources that no known keyword names: give them to --shared."
+        "Other calibrations, and the origin of the labels: name their columns with --shared."
     )
     if all(own.in_lineage is False for own in found):
         notes.not_checked.append(
@@ -536,4 +536,4 @@ def _note_limits(notes: Notes, dependencies: list[Dependency], found: list[_Foun
             "lineage. --obs-id COLUMN says what names the rows."
         )
     if not any(own.kind == NIGHT for own in dependencies):
-        notes.not_checked.append("Shared nights: that takes a time and a --longitude.")
+        notes.not_checked.append("Shared nights: this check needs a time and --longitude.")

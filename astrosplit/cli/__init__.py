@@ -32,7 +32,7 @@ from astrosplit.cli.exits import exit_status
 )
 @click.version_option(__version__, message="astrosplit %(version)s")
 def app() -> None:
-    """Split astronomical data into train, validation and test sets that mean what they claim."""
+    """Split astronomical data into train, validation and test sets without leakage."""
 
 
 def main() -> None:

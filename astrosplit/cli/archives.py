@@ -25,7 +25,7 @@ _PATIENCE = [
     value(
         "--timeout",
         "SECONDS",
-        "For a whole answer, retries included; or as 2h.",
+        "Time limit, with retries. 2h works too.",
         default=str(TIMEOUT_S),
         show_default=True,
     ),
@@ -39,9 +39,9 @@ _PATIENCE = [
 ]
 _SERVICE = [value("--server", "URL", "A mirror's address."), *_PATIENCE]
 _CONE = [
-    value("--ra", "ANGLE", "Degrees, or hours as 10:00:24."),
-    value("--dec", "ANGLE", "Degrees, or as +02:12:00."),
-    value("--radius", "ANGLE", "As 5arcmin."),
+    value("--ra", "ANGLE", "Its centre: degrees, or hours as 10:00:24."),
+    value("--dec", "ANGLE", "Its centre: degrees, or as +02:12:00."),
+    value("--radius", "ANGLE", "Its radius, such as 5arcmin."),
 ]
 _COLUMNS = values("--columns", "A,B", "The columns to save, or all.")
 
@@ -96,11 +96,11 @@ def resolve(inputs: tuple[str, ...], quiet: bool, **flags: Any) -> None:
 
 
 @command(
-    Argument("catalogue", "CATALOGUE", "As I/355/gaiadr3."),
+    Argument("catalogue", "CATALOGUE", "Its designation, such as I/355/gaiadr3."),
     panels={
         "The rows": [
             value("--table", "NAME", "Which table, if it has several."),
-            values("--where", "CONSTRAINT", "As 'Gmag<15' or Plx=5..10."),
+            values("--where", "CONSTRAINT", "Such as 'Gmag<15' or Plx=5..10."),
             _COLUMNS,
         ],
         "A cone": _CONE,
@@ -124,14 +124,14 @@ def vizier(where: list[str], quiet: bool, **flags: Any) -> None:
 
 @command(
     Argument("url", "URL", "The service's address."),
-    Argument("query", "QUERY", "In ADQL."),
+    Argument("query", "QUERY", "The query, in ADQL."),
     panels={
         "The service": [
             switch("--async-job --async", "Run it as a job, for more time and rows."),
             value(
                 "--maxrec",
                 "N",
-                "Fail on reaching N rows, instead of the service's limit.",
+                "The row limit (default: the service's). Reaching it is an error.",
                 type=int,
             ),
             *_PATIENCE,

@@ -9,7 +9,7 @@ from astrosplit.cli.declaring import Panels, command, switch, value
 _PANELS: Panels = {
     "The split to audit": [
         *options.GIVEN_SIDES,
-        switch("--future", "The test claims to be later than development."),
+        switch("--future", "Check that all test rows are later than the others."),
     ],
     "What makes one source": options.LINKS,
     "What stays shared": options.DEPENDENCIES,
@@ -38,7 +38,7 @@ def audit(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Check a split that anything made. Exits 1 if it leaks."""
+    """Look for leakage in a split that any tool made. Exits with 1 if it finds a leak."""
     from astrosplit.api import functions
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import given_flags, values_by_name

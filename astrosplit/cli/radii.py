@@ -10,11 +10,11 @@ from astrosplit.cli.declaring import Panels, command, value, values
 _READING = ("hdu", "names", "per_file", "per_row", "from_name")
 _PANELS: Panels = {
     "Links": [
-        values("--radius", "ANGLE,...", "The radii to try: from 0.05arcsec to 30arcmin."),
+        values("--radius", "ANGLE,...", "The radii to try (default: 0.05arcsec to 30arcmin)."),
         *options.MOTION,
     ],
     "Input": [*options.POSITION, *(flag for flag in options.READING if flag.name in _READING)],
-    "Output": [value("--plot", "FILE.png", "Also draw the table.", type=Path), options.JSON],
+    "Output": [value("--plot", "FILE.png", "Also save a plot.", type=Path), options.JSON],
 }
 _EXAMPLES = [
     "radii detections.fits --plot radii.png",
@@ -24,7 +24,7 @@ _EXAMPLES = [
 
 @command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
 def radii(inputs: tuple[str, ...], plot: Path | None, as_json: bool, **flags: Any) -> None:
-    """Count the groups at several radii, to choose one."""
+    """Help to choose a cross-match radius. Counts the groups at several radii."""
     from astrosplit.api.radius_scan import plot_path, scan_radii
     from astrosplit.cli.console import say, session
     from astrosplit.cli.recipe_flags import given_flags

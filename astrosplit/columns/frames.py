@@ -72,7 +72,7 @@ def _by_astropy(lon: Array, lat: Array, frame: str) -> tuple[Array, Array]:
         sky = SkyCoord(lon, lat, unit="rad", frame=name, **options).icrs
     except (ValueError, TypeError) as error:
         raise RequestError(
-            f"Positions in the frame {frame[:60]!r} cannot be carried into the ICRS.",
+            f"Positions in the frame {frame[:60]!r} cannot be converted to the ICRS.",
             ("Use icrs, galactic, ecliptic, fk4, or fk5 with an equinox", "--frame 'fk5 J1975'"),
         ) from error
     return sky.ra.rad, sky.dec.rad

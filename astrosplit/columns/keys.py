@@ -167,8 +167,8 @@ def refuse_lookalikes(keys: Keys, lookalikes: Mapping[int, str]) -> None:
     if len(rows):
         raise DataError(
             f"{keys.name!r} spells {keys.label(rows[0])!r} in two ways: "
-            f"{lookalikes[int(keys.hashes[rows[0]])]} has loose accents or full-width letters.",
-            "They would make two keys. Spell them alike.",
+            f"{lookalikes[int(keys.hashes[rows[0]])]} has separate accents or full-width letters.",
+            "They would count as two ids. Spell them alike.",
             rows=rows,
         )
 

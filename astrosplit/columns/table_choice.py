@@ -49,7 +49,7 @@ def choose_tables(
 
     files = all(isinstance(item, Path) for item in items)
     if per_file and not files:
-        raise RequestError("A table in memory is no file.", "Leave out per_file, or give paths.")
+        raise RequestError("per_file applies to files only.", "Leave out per_file, or give paths.")
     if are_cutouts(items):
         return [first_suitable([extend(FileTable(items))], needs)]
     if per_file is not None or hdu is not None or not (files and is_fits(items[0])):

@@ -99,9 +99,8 @@ def check_sides(
     lacking = [own.rule.description for own in crossed.results if not own.validates]
     if 0 < len(lacking) < len(crossed.results):
         notes.warn(
-            "Validation does not rehearse the test's transfer: only the test is held out by "
-            f"{' and by '.join(lacking)}. "
-            "Scores on validation may flatter the model."
+            f"Only the test set is held out by {' and by '.join(lacking)}. Validation is not, "
+            "so the model may score better there than on the test."
         )
     if not continues and counts.sum() >= _FEWEST_ROWS:
         _warn_of_missed_shares(notes, recipe, crossed, counts)
@@ -142,8 +141,8 @@ def _warn_of_missed_shares(notes: Notes, recipe: Recipe, crossed: Crossed, count
         if not named and (reached := missed(crossed.rows_of(i), side, shares[side])) is not None:
             plain = result.rule.hashed and not recipe.balances(result.rule)
             notes.warn(
-                f"By {result.rule.description}, {CODES[side]} has {reached:.0%} of the rows, not "
-                f"{float(shares[side]):.0%}: whole groups or equal values stay together."
+                f"Under the rule for {result.rule.description}, {CODES[side]} has {reached:.0%} "
+                f"of the rows, not {float(shares[side]):.0%}, because groups stay whole."
                 + " --balance comes closer."
                 * plain
             )

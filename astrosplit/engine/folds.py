@@ -31,7 +31,23 @@ DEFAULT_FOLDS = 5
 
 @dataclass(frozen=True)
 class Folds:
-    """Train and test row numbers for each fold. Give it to scikit-learn as `cv=`."""
+    """What `folds` returns. Give it to scikit-learn as ``cv=``, or loop over it.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows in the table.
+    k : int
+        The number of folds.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> for train, test in asp.folds({"ccd": [1, 1, 2, 2]}, asp.Categories("ccd")):
+    ...     print(train, test)
+    [2 3] [0 1]
+    [0 1] [2 3]
+    """
 
     rows: int
     k: int
@@ -54,16 +70,18 @@ class Folds:
         return Folds, (self.rows, self.k, outcomes.__getitem__)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds. scikit-learn calls this."""
         return self.k
 
     def split(
         self, X: Any = None, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[Array, Array]]:
+        """Yield the train and test row numbers of each fold. `X` must have the same rows."""
         rows = self.rows if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         if rows != self.rows:
             raise RequestError(
                 f"These folds were made for {self.rows:,} rows, and X has {rows:,}.",
-                "Make the folds from the very rows, in the same order, that X holds.",
+                "Make the folds from the same rows as X, in the same order.",
             )
         return iter(self)
 
@@ -71,7 +89,7 @@ class Folds:
 def make_folds(rows: Partitions, recipe: Recipe, window: str | None) -> Folds:
     """Fold `i` tests the rows that all rules put in their fold `i`, and trains where all allow."""
     if window is not None and not recipe.cuts:
-        raise RequestError("A window slides along a Cut, and there is none.", "Add Cut('mjd').")
+        raise RequestError("window= needs a Cut among the rules.", "Add Cut('mjd').")
     classes = read_classes(rows, recipe.stratify, recipe.bins) if recipe.stratify else None
     development, results = np.ones(rows.count, bool), []
     for rule in recipe.deciding:

@@ -92,7 +92,7 @@ class FitsFile:
             if not stream.peek(9).startswith(b"SIMPLE  ="):
                 raise FileError(
                     f"{path} is not a FITS file, or is truncated or damaged.",
-                    "Download it again, or leave it out. Only FITS or pictures go whole.",
+                    "Download it again, or leave it out. Only FITS files and pictures can be rows.",
                 )
             self.hdus: list[Hdu] = read_hdus(stream, path)
         self.cards = Cards([hdu.header for hdu in self.hdus])

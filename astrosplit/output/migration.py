@@ -69,8 +69,8 @@ def check_times_read_alike(folder: Path, rows: Partitions, sides: Array) -> None
             codes = np.array([SIDES.index(own) for own in had.cat.categories])[had.cat.codes]
             if ((codes == TEST) != (has == TEST))[np.maximum(codes, has) <= TEST].any():
                 raise DataError(
-                    f"The release that wrote {folder} misread the times of {name}. Read rightly, "
-                    "they move rows between the test and development.",
+                    f"The release that wrote {folder} misread the times of {name}. With the "
+                    "correct times, rows would move between the test and development.",
                     ("Split anew, and keep the ledger", "--replace"),
                 )
 

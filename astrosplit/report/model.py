@@ -49,6 +49,33 @@ class GridCell:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
+    """What a split or an audit found. It prints as a summary, and a notebook shows its page.
+
+    Every field of ``report.json`` is an attribute. These are the main ones.
+
+    Attributes
+    ----------
+    verdict : str
+        The result, in words.
+    leaked : bool
+        Whether there is a leak.
+    sides : dict
+        The ``rows``, ``groups`` and shares of each side.
+    dependencies : list
+        The calibrations and other shared things, each with its ``name`` and ``status``.
+    warnings, not_checked : list of str
+        What may be wrong, and what astrosplit could not check.
+    offending : dict
+        For each kind of leak, the rows that leak, counted from 0 through all inputs.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> report = asp.audit(train={"star": [1, 2]}, test={"star": [2, 3]}, id="star")
+    >>> report.leaked, report.sides["test"].rows, report.offending["same-id"].tolist()
+    (True, 2, [2])
+    """
+
     verdict: str
     leaked: bool
     audit: bool
@@ -87,6 +114,7 @@ class Report:
         return cast(Report, _built(cls, {"comparison": []} | stored | lacking))
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields of ``report.json``."""
         stored = asdict(replace(self, offending={}))
         return {
             name: value
@@ -95,10 +123,11 @@ class Report:
         } | {"version": __version__}
 
     def to_json(self) -> str:
+        """Return the text of ``report.json``."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n"
 
     def to_html(self) -> str:
-        """One page that needs no other file."""
+        """Return the report as one web page, which needs no other file."""
         from astrosplit.report.page import render
 
         return render(self)

@@ -19,12 +19,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Categories(Rule):
-    """Hold out whole values of a column, drawn by their hash so as to fill the shares.
+    """Test on other instruments: keep each value of a column on one side.
+
+    astrosplit chooses values that fill the shares. To name them yourself, use `Holdout`.
+
+    Parameters
+    ----------
+    column : str
+        The column or header keyword. ``"camera+ccd"`` combines two.
 
     Examples
     --------
-    >>> Categories("camera+ccd").description
-    'values of camera+ccd'
+    >>> import astrosplit as asp
+    >>> asp.split({"ccd": [1, 2, 3, 4, 5] * 10}, asp.Categories("ccd"))
+    <Split of 50 rows: 40 train, 10 test>
     """
 
     column: str

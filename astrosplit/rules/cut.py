@@ -43,31 +43,37 @@ _REGIME = re.compile(r"(.+?)\s*(>=|<=|≥|≤)\s*(.+)")
 
 @dataclass(frozen=True)
 class Cut(Rule):
-    """Hold out the rows from some value of a column on. Values are compared, never row numbers.
+    """Test on the future, or on another range of any numeric column.
+
+    The test has the rows from some value on. The order of the rows does not matter.
 
     Parameters
     ----------
-    column
-        A time or any number. If None, the time column is found by UCD or usual name.
-    test_from, validation_from
-        Where each side starts: a number in the column's own terms, a date, or a `Time`.
-    gap
-        Exclude this span before each of them: a duration such as `"30d"`, or a number.
-    future
-        Find `test_from` from the test share, and `validation_from` from the validation share.
-    time_end
-        A column of end times. Rows that reach over a cut are excluded.
-    descending
-        Hold out the values up to `test_from` instead.
-    longitude, time_format, time_scale
-        As for `Periods`. With a longitude, a date starts at local noon.
+    column : str, optional
+        A time or any number. By default, the time column is found by its UCD or usual name.
+    test_from, validation_from : number, str or Time, optional
+        Where each side starts: a date, or a number as the column has it.
+    gap : str, Quantity or number, optional
+        Exclude this span before each side starts, such as ``"30d"``.
+    future : bool, default False
+        Choose `test_from` and `validation_from` to give the shares that you pass to `split`.
+    time_end : str, optional
+        A column of end times. Rows that start before a cut and end after it are excluded.
+    descending : bool, default False
+        Test on the values up to `test_from` instead.
+    longitude : float or str, optional
+        The longitude of the observatory, in degrees east. A date then starts at local noon.
+    time_format, time_scale : str, optional
+        How to read the column, such as ``"btjd"`` and ``"tdb"``, if the table does not say.
 
     Examples
     --------
-    >>> Cut("mjd", test_from=60200, gap="30d").description
-    'mjd >= 60200, after a gap of 30d'
-    >>> Cut.regime("z<=0.1").descending
-    True
+    >>> import astrosplit as asp
+    >>> table = {"mjd": [60000, 60100, 60190, 60200]}
+    >>> list(asp.split(table, asp.Cut("mjd", test_from=60200, gap="30d")).labels)
+    ['train', 'train', 'excluded', 'test']
+    >>> list(asp.split({"z": [0.05, 0.5, 1.5]}, asp.Cut.regime("z<=0.1")).labels)
+    ['test', 'train', 'train']
     """
 
     column: str | None = None
@@ -97,13 +103,14 @@ class Cut(Rule):
             )
         if self.descending and (self.future or self.time_end):
             raise RequestError(
-                "The future and end times go with ascending order.", "Leave out one of them."
+                "A cut that tests on low values cannot take --future or --time-end.",
+                "Leave out one of them.",
             )
         TimeOptions(self.time_format, self.time_scale)
 
     @classmethod
     def regime(cls, condition: str, **options: Any) -> Cut:
-        """The cut whose test is a condition such as `"z>=1.5"` or `"mag<=12"`."""
+        """Make the cut that tests on a condition such as ``"z>=1.5"`` or ``"mag<=12"``."""
         match = _REGIME.fullmatch(condition.strip()) if len(condition) < 1000 else None
         if match is None or split_amount(match[3]) is None:
             raise RequestError(

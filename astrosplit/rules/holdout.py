@@ -35,12 +35,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Holdout(Rule):
-    """Hold out the named values of a column. Names match as ids do, in any letter case.
+    """Test on the instruments, or other values of a column, that you name.
+
+    Letter case and spaces in a name do not matter. To let astrosplit choose, use `Categories`.
+
+    Parameters
+    ----------
+    column : str
+        The column or header keyword.
+    test : value or list
+        The values for the test.
+    validation : value or list, optional
+        The values for validation.
 
     Examples
     --------
-    >>> Holdout("instrument", test=["WFC3", "ACS"], validation="STIS").description
-    'instrument: test WFC3, ACS; validation STIS'
+    >>> import astrosplit as asp
+    >>> table = {"instrument": ["ACS", "STIS", "WFC3"]}
+    >>> list(asp.split(table, asp.Holdout("instrument", test="WFC3", validation="STIS")).labels)
+    ['train', 'validation', 'test']
     """
 
     column: str
@@ -103,7 +116,7 @@ class Holdout(Rule):
                 raise DataError(
                     f"{self.column!r} also holds {keys.label(rows[0])!r}, which would "
                     "not be held out.",
-                    "Name it too, or mend its spelling.",
+                    "Name it too, or correct its spelling.",
                     rows=rows + data.first_row,
                 )
             codes[own] = side

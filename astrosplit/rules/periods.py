@@ -46,26 +46,32 @@ _MJD_OF_2000, _DEGREES_A_DAY = 51_544, 2**-10  # so that 250 years reach from eq
 
 @dataclass(frozen=True)
 class Periods(Rule):
-    """Hold out whole periods, chosen by their hash.
+    """Test on other nights, weeks or seasons: keep each period on one side.
+
+    A hash chooses the test periods from the whole time span. To test on the latest ones, use `Cut`.
 
     Parameters
     ----------
-    length
-        `"night"`, `"week"`, `"month"`, `"year"`, or a duration such as `"30d"`.
-    time
-        The time column, where UCDs and usual names do not settle it.
-    gap
-        Exclude the rows within this duration of a row of a more held-out side.
-    longitude
-        The observatory's, in degrees east. With it, periods start at local noon. Without it, they
-        start at midnight UTC, or in the daily pause if the nights run through that midnight.
-    time_format, time_scale
-        What the column holds, where the table does not say.
+    length : str or Quantity
+        ``"night"``, ``"week"``, ``"month"``, ``"year"``, or a duration such as ``"30d"``.
+    time : str, optional
+        The time column. By default it is found by its UCD or usual name.
+    gap : str or Quantity, optional
+        Exclude development rows within this time of a test row, and train rows within this time
+        of a validation row.
+    longitude : float or str, optional
+        The longitude of the observatory, in degrees east. Periods then start at local noon. Without
+        it they start at midnight UTC, or in the daily pause if observations run through midnight.
+    time_format, time_scale : str, optional
+        How to read the column, such as ``"btjd"`` and ``"tdb"``, if the table does not say.
 
     Examples
     --------
-    >>> Periods("night", time="mjd", longitude=-105.82).description
-    'nights of mjd'
+    >>> import astrosplit as asp
+    >>> table = {"mjd": [60000.1, 60000.3, 60001.1, 60001.3]}  # two nights in Chile
+    >>> nights = asp.Periods("night", longitude=-70.7)
+    >>> asp.split(table, nights, test=0.5, balance=True).groups.tolist()
+    [0, 0, 1, 1]
     """
 
     length: Any
@@ -207,8 +213,8 @@ class Periods(Rule):
             labels, last = labels[: data.rows], labels[data.rows :]
             if spanning := np.count_nonzero(labels != last):
                 data.notes.warn(
-                    f"No one {self.noun} holds {counted(spanning, 'file')}, left with no key. "
-                    "--per-row splits the rows inside."
+                    f"Excluded as no-key, for spanning more than one {self.noun}: "
+                    f"{counted(spanning, 'file')}. --per-row splits the rows inside the files."
                 )
             labels, kept = factorize_range(np.where(labels == last, labels, -1), len(names))
             names = names[kept]

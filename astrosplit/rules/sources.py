@@ -36,48 +36,56 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sources(Rule):
-    """Hold out whole sources: rows that a chain of equal ids or near positions joins.
+    """Test on new sources: keep all rows of each star or galaxy on one side.
+
+    Two rows are linked if they have the same id or lie close together. Rows that a chain of links
+    joins are one source. Give `id`, `radius` or both.
 
     Parameters
     ----------
-    id
-        An id column, or several: each is its own namespace. `"field+number"` is a composite, and
-        `"source_id|gaia_id"` takes whichever name a table has.
-    radius
-        Link rows at most this far apart: a Quantity, or text such as `"1arcsec"`.
-    extent, extent_unit
-        Make each row a disc, and link rows at most the radius plus both extents apart. `extent` is
-        a column or an angle. The unit may be any angle: `"2arcmin"` doubles a column in arcminutes.
-    ra, dec
-        The position columns, where UCDs and usual names do not settle them.
-    angle_unit
-        Their unit, where the table states none or a wrong one: `"deg"`, `"rad"` or `"hours"`.
-        `"a.csv=hours"` gives that of one file.
-    frame
-        Their frame, likewise: `"icrs"`, `"galactic"`, `"fk4"`, or one such as `"fk5 J1975"`.
-    aliases
-        A table of two columns, or several: each line says that two ids name one object.
-    epoch
-        The Julian year of positions whose table states none, or a column of years.
-    motion
-        Follow proper motions over all epochs and times at hand.
-    cell_order
-        The HEALPix order of the cell that keys a group on the sky.
-    trust_id
-        Take the ids as they are: look for no twins, other spellings or placeholders.
-    partial_id
-        Allow inputs that lack an id column which others have.
-    overlap
-        Link images whose WCS footprints overlap.
-    by_digits
-        Place ids by their last two digits instead of their hash.
-    report_only
-        Decide no side; only report how many test rows are of sources that other rules trained on.
+    id : str or list of str, optional
+        The id column. With several, equal values in any one of them link two rows.
+        ``"field+number"`` is an id made of two columns. ``"source_id|gaia_id"`` takes whichever
+        name each table has.
+    radius : Quantity or str, optional
+        Link rows that are at most this far apart, such as ``"1arcsec"``.
+    extent : str or Quantity, optional
+        A column or an angle that gives each row a size. Rows then link if their separation is at
+        most `radius` plus both extents.
+    extent_unit : str, optional
+        The unit of that column. It may be any angle: ``"2arcmin"`` doubles a column in arcminutes.
+    ra, dec : str, optional
+        The position columns. By default they are found by their UCDs or usual names.
+    angle_unit : str, optional
+        ``"deg"``, ``"rad"`` or ``"hours"``, if the table states no unit or a wrong one.
+        ``"a.csv=hours"`` sets it for one file.
+    frame : str, optional
+        ``"icrs"``, ``"galactic"``, ``"ecliptic"``, ``"fk4"``, or one such as ``"fk5 J1975"``.
+    aliases : path, table or list of them, optional
+        A table of two columns. Each line says that two ids name the same object.
+    epoch : float or str, optional
+        The Julian year of the positions, or a column of years. Proper motions need it.
+    motion : bool, default True
+        Follow proper motions over all epochs and times in the data.
+    cell_order : int, default 13
+        The HEALPix order of the sky cell whose hash gives a source its side.
+    trust_id : bool, default False
+        Do not check the ids against positions, or for other spellings and placeholders.
+    partial_id : bool, default False
+        Allow an input that lacks an id column which the others have.
+    overlap : bool, default False
+        Link FITS images whose WCS footprints overlap.
+    by_digits : bool, default False
+        Choose the side by the last two digits of the id, and not by its hash.
+    report_only : bool, default False
+        Let other rules decide the sides, and only count the sources that are on both.
 
     Examples
     --------
-    >>> Sources(id="oid", radius="1arcsec").description
-    'sources, linked by oid and within 1arcsec'
+    >>> import astrosplit as asp
+    >>> table = {"ra": [10, 10, 20, 30], "dec": [0, 0.0001, 0, 0]}  # two rows are 0.36" apart
+    >>> asp.split(table, asp.Sources(radius="1arcsec"), test=0.5, balance=True).groups.tolist()
+    [0, 0, 1, 2]
     """
 
     id: str | Sequence[str] | None = None
@@ -110,7 +118,7 @@ class Sources(Rule):
             given = map(amount_text, as_tuple(getattr(self, name)))
             object.__setattr__(self, name, "|".join(given) or None)
         if self.extent_unit and not self.extents:
-            raise RequestError("No extent was given for the unit.", ("Name one", "--extent COLUMN"))
+            raise RequestError("--extent-unit needs an extent.", ("Name one", "--extent COLUMN"))
         object.__setattr__(self, "aliases", tuple(map(alias_source, as_tuple(self.aliases))))
         for name, normalised in (("frame", frame_named), ("epoch", epoch_text)):
             if getattr(self, name) is not None:
@@ -136,12 +144,12 @@ class Sources(Rule):
         object.__setattr__(self, "cell_order", int(self.cell_order))
         if not self.on_sky and self.cell_order != DEFAULT_CELL_ORDER:
             raise RequestError(
-                "Only groups that are linked on the sky have a cell as their key.",
+                "--cell-order applies only to a split by position.",
                 ("Add a radius", "--radius 1arcsec"),
             )
         if self.by_digits and (self.on_sky or self.aliases or len(self.ids) > 1):
             raise RequestError(
-                "Last digits can place only a single id column, with no radius or aliases.",
+                "--by-digits needs exactly one id column, and no radius or aliases.",
                 "Leave out --by-digits, or the other links.",
             )
 
@@ -153,10 +161,10 @@ class Sources(Rule):
                 ("or link rows by position", "--radius 1arcsec"),
             )
         if self.aliases and not self.ids:
-            raise RequestError("Aliases link ids.", ("Name their column", "--id COLUMN"))
+            raise RequestError("--aliases needs an id column.", ("Name it", "--id COLUMN"))
         if self.epoch and self.trust_id and not self.radius:
             raise RequestError(
-                "An epoch serves to link moving stars.", ("Add a radius", "--radius 1arcsec")
+                "--epoch applies only to a split by position.", ("Add a radius", "--radius 1arcsec")
             )
 
     @property
@@ -249,8 +257,8 @@ class Sources(Rule):
         ):
             least = f"{self.radius} plus their extents" if self.extent else self.radius
             rows.notes.not_checked.append(
-                f"Stars that lie between {least if self.radius else 'their extents'} and "
-                "1arcsec apart."
+                f"Whether one star has rows between {least if self.radius else 'their extents'} "
+                "and 1arcsec apart."
             )
         key = "survey", self, recipe.salt, recipe.buffer, guess, id(remembered)
         found = rows.once(key, lambda own: surveyed(own, linker, remembered))

@@ -1,5 +1,6 @@
-"""Runs the examples of docs/archives.md, with the loopback server in place of each archive."""
+"""Runs the examples of docs/archives.md and of docstrings, on the loopback server."""
 
+import doctest
 import re
 import shlex
 from functools import partial
@@ -12,6 +13,8 @@ import astrosplit
 from astrosplit.cli import app
 
 PAGE = (Path(__file__).parents[2] / "docs/archives.md").read_text()
+ADDRESS = re.compile(r"https://[\w./-]+")
+PUBLIC = [getattr(astrosplit, name) for name in astrosplit.__all__]
 
 
 @pytest.fixture
@@ -19,7 +22,7 @@ def page(server, csv, tmp_path, monkeypatch):
     csv({"target": ["M31", "NGC 224", "flat"]}, "log.csv")
     csv({"tic": [261136679]}, "tess.csv")
     monkeypatch.chdir(tmp_path)
-    return re.sub(r"https://[\w./-]+", server.url, PAGE)
+    return ADDRESS.sub(server.url, PAGE)
 
 
 def test_commands(page, server):
@@ -31,11 +34,23 @@ def test_commands(page, server):
     assert len(lines) == PAGE.count("\n$ ") > 0
 
 
-def test_python(page, server, monkeypatch):
+@pytest.fixture
+def local_functions(server, monkeypatch):
     for name in ("resolve", "fetch_vizier", "fetch_mast"):
         local = partial(getattr(astrosplit, name), server=server.url)
         monkeypatch.setitem(vars(astrosplit), name, local)
+
+
+def test_python(page, local_functions):
     names = {}
     exec("\n".join(re.findall(r"^>>> (.*)", page, re.MULTILINE)), names)
     assert names["aliases"]["main_id"].tolist() == ["M  31", "M  31", ""]
     assert len(names["result"].labels) == len(names["stars"])
+
+
+@pytest.mark.parametrize("public", [own for own in PUBLIC if ".archives." in own.__module__])
+def test_docstrings(public, page, server, local_functions):
+    text = ADDRESS.sub(server.url, public.__doc__)
+    test = doctest.DocTestParser().get_doctest(text, {}, public.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert failed == 0 < attempted

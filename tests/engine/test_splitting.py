@@ -77,7 +77,7 @@ def test_any_mix_of_rules(seed, chosen, count, validation, options):
 def test_crossing_takes_the_side_that_all_rules_allow():
     table = survey(0)
     rules = asp.Sources("star"), asp.Cut("mjd", 60060)
-    with pytest.warns(asp.AstrosplitWarning, match="Validation does not rehearse.*mjd >= 60060"):
+    with pytest.warns(asp.AstrosplitWarning, match="Only the test set is held out by mjd >= 60060"):
         result = asp.split(table, *rules, validation=0.2)
     by_star = np.asarray(asp.assign(table.star, validation=0.2))
     agree = (by_star == "test") == (table.mjd >= 60060)
