@@ -49,7 +49,7 @@ def clone(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::astrosplit.AstrosplitWarning")
 def test_pages_print_what_they_show_and_their_links_lead_somewhere(page, clone):
     """What needs an archive is run by tests/archives/test_manual.py."""
-    text, names = page.read_text(), {}
+    text, names = re.sub(r"\\\n *", "", page.read_text()), {}
     for language, code, shown in BLOCK.findall(text) * (page.name != "archives.md"):
         if language == "python":
             exec(code, names)
@@ -72,10 +72,12 @@ def test_docstrings(tmp_path, monkeypatch):
     modules = map(importlib.import_module, ["astrosplit", *names])
     tests = [t for own in modules for t in doctest.DocTestFinder().find(own) if t.examples]
     assert len(tests) > 20
+    runner = doctest.DocTestRunner(optionflags=LOOSELY)
     for test in tests:
         (tmp_path / test.name).mkdir()
         monkeypatch.chdir(tmp_path / test.name)
-        assert not doctest.DocTestRunner(optionflags=LOOSELY).run(test).failed, test.name
+        runner.run(test)
+    assert runner.failures == 0
 
 
 def test_the_sql_selects_the_default_test_set():

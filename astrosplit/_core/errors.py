@@ -89,10 +89,10 @@ class RequestError(AstrosplitError):
     --------
     >>> import astrosplit as asp
     >>> try:
-    ...     asp.Sources(radius="1")
+    ...     asp.Sources(radius=1)
     ... except asp.RequestError as error:
     ...     print(error.cause)
-    The radius '1' has no unit.
+    The radius 1 has no unit.
     """
 
 

@@ -25,7 +25,7 @@ class ArchiveError(AstrosplitError):
     ...     asp.fetch_tap(gaia, "SELECT * FROM gaiadr3.gaia_source", maxrec=10)
     ... except asp.ArchiveError as error:
     ...     print(error.cause)
-    The ... stopped at its limit of 10 rows, so the table would be incomplete.
+    TAP at ... stopped at its limit of 10 rows, so the table would be incomplete.
     """
 
 
