@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -15,6 +16,7 @@ from click.testing import CliRunner
 
 import astrosplit
 from astrosplit.cli import app
+from astrosplit.rules.rule import Rule
 from tests.archives.conftest import loopback_only  # noqa: F401
 from tests.conftest import complaints
 
@@ -78,6 +80,18 @@ def test_docstrings(tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path / test.name)
         runner.run(test)
     assert runner.failures == 0
+
+
+@pytest.mark.parametrize("name", astrosplit.__all__)
+def test_a_public_name_has_an_example_and_explains_each_parameter(name):
+    public = getattr(astrosplit, name)
+    text = inspect.cleandoc(public.__doc__)
+    assert re.search(r"\nExamples\n-+\n.*>>> ", text, re.DOTALL)
+    assert re.search(rf":: astrosplit\.{name}\b", (ROOT / "docs/api.rst").read_text())
+    if inspect.isfunction(public) or issubclass(public, Rule):
+        section = re.search(r"\nParameters\n-+\n(.*?)\n\n", text, re.DOTALL)[1]
+        listed = re.findall(r"\w+", " ".join(re.findall(r"^\S[^:\n]*", section, re.MULTILINE)))
+        assert set(listed) >= set(inspect.signature(public).parameters)
 
 
 def test_the_sql_selects_the_default_test_set():

@@ -77,77 +77,107 @@ def split(
     scheduler: Any = None,
     **report: Any,
 ) -> Split:
-    """Give each row the side that all rules allow.
+    """Split a table into train, validation and test sets.
+
+    Nothing is written until you call `Split.write`.
 
     Parameters
     ----------
-    table
-        A path, pattern or URL, an astropy Table, a pandas, Arrow, Polars or Dask frame, a
-        structured array, a dict of arrays, or a list of these, which are split as one.
-    *rules
-        `Sources`, `Periods`, `Categories`, `Holdout` and `Cut`.
-    test, validation
-        Each rule's shares, taken exactly: 0.2 and 0 by default.
-    salt
-        Text that gives another draw.
-    missing
-        A value, or several, that means "unknown".
-    balance
-        Fill the shares in rows, in hash order. Sides then depend on the other rows.
-    stratify, bins
-        Balance within each class of a column; for a number, within so many bins or these edges.
-    buffer
-        Exclude rows this near to a row of a more held-out side.
-    folds
-        Also put the development rows in so many folds.
-    purge, together
-        Dependencies to stop sharing: by excluding development rows, or by linking their users.
-    first_seen
-        With `Sources` and a `Cut`: a source is test if its first row comes after the cut.
-    hdu
-        The name or number of the table in a FITS file.
-    per_file
-        Whether each FITS file is one row. Images, spectra and light curves are by default.
-    from_name
-        A pattern that gives columns from each file's path, as `"{kind}/{ra}_{dec}_{}.png"`.
-    files
-        The column that lists each row's file, a pattern such as `"images/{id}.jpg"`, or several.
-    companions
-        Tables and arrays that follow the rows: by id, by SNANA's pointers, or row for row.
-    pixels
-        False does not look for pictures that are copies, which are otherwise linked.
-    recipe
-        The `recipe.toml` of an earlier split, to follow.
-    previous
-        The folder of an earlier release. Its recipe is followed, and its sources keep their sides.
-    all_new
-        Go on although none of the sources is known to `previous`.
-    fresh_test
-        Turn the old test into validation, and draw a new one from groups never seen before.
-    replace
-        Ignore the recipe and memory of `previous`, and take over only its ledger.
-    advance
-        Move the cut of `previous` on, to that of the given `Cut`. The old test becomes development.
-    append
+    table : path, table or list of them
+        A path, pattern or URL; an astropy Table; a pandas, Arrow, Polars or Dask frame; a
+        structured array; or a dict of arrays. A list of these is split as one data set.
+    *rules : Sources, Periods, Cut, Categories or Holdout
+        What the test holds out. With several, a row goes to a side only if every rule puts it
+        there, and the other rows are excluded.
+    test, validation : float or str, default 0.2 and 0
+        The fractions that each rule holds out. Text such as ``"52/256"`` is exact.
+    salt : str or int, optional
+        Gives a different split, as a random seed does.
+    missing : value or list, optional
+        Values that mean "unknown", such as -999.
+    balance : bool, default False
+        Give each side its share of the rows, as nearly as whole groups allow. The side of a group
+        then depends on the other rows.
+    stratify : str, optional
+        Balance within each class of this column.
+    bins : int or list of float, optional
+        If that column is a number: how many bins to make of it, or their edges.
+    buffer : Quantity or str, optional
+        Exclude development rows this near to a test row, and train rows this near to a
+        validation row.
+    folds : int, optional
+        Also divide the train and validation rows into this many folds.
+    purge : str or list of str, optional
+        Exclude the development rows that share a value of these columns with the test.
+    together : str or list of str, optional
+        Keep rows with the same value of these columns on one side.
+    first_seen : bool, default False
+        With `Sources` and a `Cut`: test on the sources whose first row comes after the cut.
+    hdu : str or int, optional
+        The name or number of the table, in a file that has several.
+    per_file : bool, optional
+        Whether each FITS file is one row. By default, images, spectra and light curves are.
+    from_name : str, optional
+        A pattern that reads columns from each path, such as ``"{kind}/{ra}_{dec}_{}.png"``.
+    files : str or list of str, optional
+        The column that lists the file of each row, or a pattern such as ``"images/{id}.jpg"``.
+    companions : list, optional
+        Tables and arrays to split with the rows: by id, by SNANA's pointers, or row for row.
+    pixels : bool, default True
+        Look for pictures that are copies of each other, and keep them on one side.
+    recipe : path, optional
+        The ``recipe.toml`` of an earlier split, whose rules and options to use.
+    previous : path, optional
+        The folder of an earlier release. Its recipe is used, and its sources keep their sides.
+    all_new : bool, default False
+        Confirm that no source of `previous` is in these data.
+    fresh_test : bool, default False
+        Turn the old test into validation, and draw a new test from new sources.
+    replace : bool, default False
+        Forget the recipe and the sides of `previous`, and keep only its ledger.
+    advance : bool, default False
+        Move the cut of `previous` on, to the given `Cut`. The old test becomes development.
+    append : bool, default False
         These rows are one more batch, such as a night, of the split in `previous`, which need not
-        exist yet. `Split.write` then adds them to its folder.
-    scheduler
-        Work in partitions on Dask: `"local"`, a scheduler's address, or a `Client`.
+        exist yet. `Split.write` then adds them to that folder.
+    scheduler : str or Client, optional
+        Run on Dask: ``"local"``, the address of a scheduler, or a client.
     **report
-        What else the report examines. `shared`: columns or composites that are dependencies.
-        `lineage`: tables of `product` and `input`, or master frames. `obs_id`: the column that
-        names rows in them. `calibrations`: files of more keywords. `cover`: columns whose range
-        matters. `classes`: a column to count. `time`, `longitude`, `time_format`, `time_scale`.
-        `names`: the columns of a text table or sheet that has no header line.
+        The options below, which say what the report checks and how to read the table.
+
+    Returns
+    -------
+    Split
+        The rows of each side, the side of each row, and the report.
+
+    Other Parameters
+    ----------------
+    shared : str or list of str
+        More columns to report as dependencies, such as a flat field.
+    lineage : path, table or list of them
+        Tables with the columns ``product`` and ``input``, or master frames.
+    obs_id : str
+        The column that names each row in the lineage. By default, the name of its file.
+    calibrations : path or list of paths
+        TOML files with more header keywords to recognise.
+    cover : str or list of str
+        Columns in which to report test rows outside the development range.
+    classes : str
+        A column whose classes to count on each side.
+    time, longitude, time_format, time_scale
+        How the report reads times, as for `Periods`.
+    names : list of str
+        The column names of a text table or sheet that has no header.
 
     Raises
     ------
     AstrosplitError
-        With the cause, the remedies and the offending rows.
+        If the input or the options cannot give a sound split. It says why, and what to do.
 
     Examples
     --------
-    >>> split({"star": range(300, 1000)}, Sources(id="star"), test="52/256")
+    >>> import astrosplit as asp
+    >>> asp.split({"star": range(300, 1000)}, asp.Sources(id="star"), test="52/256")
     <Split of 700 rows: 547 train, 153 test>
     """
     given = Recipe(
@@ -224,17 +254,43 @@ def audit(
     scheduler: Any = None,
     **report: Any,
 ) -> Report:
-    """Report on a split that anything made. `report.leaked` says whether it leaks.
+    """Look for leakage in a split that any tool made.
 
-    Give `train` and `test`, or a `table` with its `split_column`. `sides` gives that column's
-    values for each side, as in `{"train": 0, "test": 1}`, unless they are the usual words. With
-    neither `id` nor `radius`, rows within an arcsecond are one source. `future` claims that the
-    test is later than all development. `out` is a folder to write. The rest is as in `split`.
+    Give `train` and `test`, or a `table` and its `split_column`. A leak raises no error.
+
+    Parameters
+    ----------
+    table : path or table, optional
+        All rows, in any form that `split` takes.
+    split_column : str, optional
+        The column of `table` that gives the side of each row.
+    sides : dict, optional
+        What its values mean, if they are not the usual words: ``{"train": 0, "test": 1}``.
+    train, validation, test : path or table, optional
+        The rows of each side.
+    id, radius, extent, extent_unit, overlap, aliases, trust_id, partial_id
+        Which rows are one source, as for `Sources`. By default, those within 1 arcsec.
+    ra, dec, angle_unit, frame, epoch, motion
+        How to read the positions, as for `Sources`.
+    future : bool, default False
+        Also check that all test rows are later than all other rows.
+    missing, purge, hdu, per_file, from_name, files, companions, pixels, scheduler, **report
+        As for `split`.
+    out : path, optional
+        A folder for the report and a table of all leaks.
+    html : bool, default True
+        Write the report there as a web page too.
+
+    Returns
+    -------
+    Report
+        Its ``leaked`` says whether the split leaks.
 
     Examples
     --------
-    >>> report = audit(train={"star": [1, 2], "x": [5, 6]}, test={"star": [2], "x": [7]}, id="star")
-    >>> report.verdict
+    >>> import astrosplit as asp
+    >>> train, test = {"star": [1, 2], "mag": [15, 16]}, {"star": [2], "mag": [17]}
+    >>> asp.audit(train=train, test=test, id="star").verdict
     'Leak: 1 test row has the source of a development row.'
     """
 
@@ -312,15 +368,29 @@ def assign(
     salt: str | int | None = None,
     missing: Any = None,
 ) -> Any:
-    """The side of each id, from its hash alone, as in a plain split by that id.
+    """Give the side that each id has in a plain split by id. It needs no table.
 
-    It makes none of a split's checks: a side may be empty, and no position vouches for the ids.
+    It makes none of the checks of `split`: a side may be empty, and two ids may be one star.
+    To follow a stored split, use `StoredSplit.assign`.
+
+    Parameters
+    ----------
+    ids : int, str or sequence
+        One id, or many.
+    test, validation, salt, missing
+        As for `split`.
+
+    Returns
+    -------
+    str or pandas.Categorical
+        One side, or one for each id. A missing id is ``"excluded"``.
 
     Examples
     --------
-    >>> list(assign(["M 31", 5853498713190525696, None]))
+    >>> import astrosplit as asp
+    >>> list(asp.assign(["M 31", 5853498713190525696, None]))
     ['train', 'test', 'excluded']
-    >>> assign(42)
+    >>> asp.assign(42)
     'train'
     """
     if isinstance(ids, str | bytes) or not hasattr(ids, "__len__") or getattr(ids, "ndim", 1) == 0:
@@ -356,17 +426,35 @@ def folds(
     pixels: bool | None = None,
     **report: Any,
 ) -> Folds:
-    """Folds for scikit-learn's `cv=`, or to loop over as (train, test) row numbers.
+    """Make cross-validation folds that keep each source, night or instrument whole.
 
-    `Sources` and `Periods` give hashed folds, which stay put as the data grow. `Categories` leaves
-    one value out at a time. A `Cut` gives time windows that expand, or slide if `window` is a
-    length. Rows that a `Holdout`, or a `Cut` with `test_from`, names as test are in no fold.
-    `k` is 5 by default, or the number of categories. The other arguments are those of `split`.
+    Parameters
+    ----------
+    table : path or table
+        Anything that `split` takes, except a Dask frame.
+    *rules : Sources, Periods, Cut, Categories or Holdout
+        `Sources` and `Periods` choose folds by hash, so the folds do not change as the data grow.
+        `Categories` leaves out one value at a time. A `Cut` trains on the past and tests on what
+        follows. The test rows of a `Holdout`, or of a `Cut` with ``test_from``, are in no fold.
+    k : int, optional
+        The number of folds. By default 5, or the number of categories.
+    window : str or Quantity, optional
+        With a `Cut`, train only on this span before each test, such as ``"1yr"``.
+    salt, missing, balance, stratify, bins, buffer, purge, together
+        As for `split`.
+    hdu, from_name, files, companions, pixels, **report
+        How to read the table, as for `split`.
+
+    Returns
+    -------
+    Folds
+        Give it to scikit-learn as ``cv=``, or loop over its (train, test) row numbers.
 
     Examples
     --------
-    >>> table = {"star": list("aabbccdd")}
-    >>> [len(test) for train, test in folds(table, Sources(id="star"), k=2, balance=True)]
+    >>> import astrosplit as asp
+    >>> cv = asp.folds({"star": list("aabbccdd")}, asp.Sources(id="star"), k=2, balance=True)
+    >>> [len(test) for train, test in cv]
     [4, 4]
     """
     recipe = Recipe(

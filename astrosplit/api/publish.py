@@ -84,10 +84,9 @@ def adopt(
 
     Examples
     --------
-    >>> import tempfile
-    >>> out = tempfile.mkdtemp()
-    >>> report = adopt(train={"star": [1, 2, 3]}, test={"star": [3, 4]}, id="star", out=out)
-    >>> report.excluded
+    >>> import astrosplit as asp
+    >>> train, test = {"star": [1, 2, 3]}, {"star": [3, 4]}
+    >>> asp.adopt(train=train, test=test, id="star", out="adopted").excluded
     {'conflict': 2}
     """
     folder, unassigned = Path(out).expanduser(), NEW
@@ -131,11 +130,10 @@ def export(folder: PathLike, out: PathLike | None = None, *, overwrite: bool = F
 
     Examples
     --------
-    >>> import tempfile, astrosplit as asp
-    >>> folder = tempfile.mkdtemp()
+    >>> import astrosplit as asp
     >>> result = asp.split({"star": ["M 31", "M 33"]}, asp.Sources("star"), balance=True)
-    >>> report = result.write(folder)
-    >>> sorted(export(folder)["star"].tolist())
+    >>> _ = result.write("published")
+    >>> sorted(asp.export("published")["star"].tolist())
     ['M 31', 'M 33']
     """
     from astropy.table import MaskedColumn, Table

@@ -70,11 +70,21 @@ class Request(NamedTuple):
 
 
 class Split:
-    """The side of every row. Each attribute is worked out on first use.
+    """What `split` returns: the rows of each side, and the side of each row.
 
-    The sides are of the type that came in. Parquet, CSV and JSON files give pandas frames, other
-    files astropy Tables, several inputs a list with one table for each, and whole files paths.
-    A Dask frame gives lazy Dask frames, and lazy series for the labels, reasons, groups and folds.
+    Each attribute is computed when you first use it. A table in memory gives sides of the same
+    type. Parquet, CSV and JSON files give pandas frames, and most other files astropy Tables.
+    Several inputs give a list of tables, and whole files a list of paths. With a Dask frame,
+    the sides, labels, reasons, groups and folds are lazy.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> result = asp.split({"star": [1, 1, 2, 3]}, asp.Holdout("star", test=1))
+    >>> list(result.labels)
+    ['test', 'test', 'train', 'train']
+    >>> result.write("my-split").leaked
+    False
     """
 
     def __init__(
@@ -84,18 +94,22 @@ class Split:
 
     @cached_property
     def train(self) -> Any:
+        """The rows to train on."""
         return self._take(TRAIN)
 
     @cached_property
     def validation(self) -> Any:
+        """The rows on which to choose a model."""
         return self._take(VALIDATION)
 
     @cached_property
     def test(self) -> Any:
+        """The rows for the final score."""
         return self._take(TEST)
 
     @cached_property
     def excluded(self) -> Any:
+        """The rows that fit no side. `reasons` says why."""
         return self._take(EXCLUDED)
 
     @cached_property
@@ -120,17 +134,17 @@ class Split:
 
     @cached_property
     def report(self) -> Report:
-
+        """The `Report`: whether the sides leak, and what they share."""
         return summarise(self._made, invocation_of(self._made.scan)).report
 
     def companions(self, side: str) -> list[Any]:
-        """The rows of each companion that go with a side, such as `"train"`."""
+        """Return the part of each companion that belongs to a side, such as ``"train"``."""
         made, number = self._made, side_number(side)
         pairs = zip(made.scan.followers, made.following, strict=True)
         return [own.table.take(on_side(bits, number)) for own, bits in pairs]
 
     def paths(self, side: str) -> list[Any]:
-        """The file of each row of a side: its own, or the one that it lists."""
+        """Return the file of each row of a side: the row itself, or the file that it lists."""
         made, number = self._made, side_number(side)
         if made.scan.listed is None:
             return self._take(number) if made.rows.whole_files else []
@@ -153,9 +167,9 @@ class Split:
         Parameters
         ----------
         out
-            A new or empty folder, or one whose split this one continues.
+            A new or empty folder, or that of the split which this one continues.
         labels_only
-            Leave out the sides' rows.
+            Write the side of each row, but not the rows.
         aligned
             The other HDUs, tables or datasets to split with the table, row for row, or `"none"`.
         copy
@@ -163,11 +177,11 @@ class Split:
         html
             Write the report as a page too.
         replace
-            Start anew in place of the split in `out`. Its ledger goes on.
+            Forget the split that is in `out`, and keep only its ledger.
         format
             Convert the sides to fits, votable, ecsv, ipac, hdf5, parquet or csv.
         append
-            Add the rows to those in `out`. By default, as was said to `split`.
+            Add the rows to those in `out`. The default is the ``append`` given to `split`.
         """
 
         folder = Path(out).expanduser()

@@ -35,7 +35,23 @@ _RESTORE = "Restore its files from a backup, or split the inputs again with --pr
 
 
 class StoredSplit:
-    """What `load` returns. Each reading of `test` is recorded in the ledger."""
+    """What `load` returns: a split that was written to a folder.
+
+    Attributes
+    ----------
+    ledger : Ledger
+        The record of fits, scores and uses of the test.
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> _ = asp.split({"star": range(100)}, asp.Sources("star")).write("my-split")
+    >>> split = asp.load("my-split")
+    >>> list(split.assign({"star": [42, 5853498713190525696]}))
+    ['train', 'test']
+    >>> split.ledger.show().test
+    'sealed'
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.ledger = folder, Ledger(folder)
@@ -44,24 +60,28 @@ class StoredSplit:
 
     @property
     def report(self) -> dict[str, Any]:
+        """The content of ``report.json``, as a dict."""
         report = dict(json.loads((self.folder / REPORT_NAME).read_bytes()))
         self._check_same_release()
         return report
 
     @property
     def train(self) -> Any:
+        """The rows to train on."""
         return self._read("train")
 
     @property
     def validation(self) -> Any:
+        """The rows on which to choose a model."""
         return self._read("validation")
 
     @property
     def test(self) -> Any:
+        """The rows for the final score. The ledger records each time that you read them."""
         return self._noted("test", self._read("test"))
 
     def companions(self, side: str) -> list[Any]:
-        """The rows of each companion that go with a side, such as `"train"`."""
+        """Return the part of each companion that belongs to a side, such as ``"train"``."""
         found, (_, rows) = [], self._files(side)
         for name in (f"{side}/{own}" for own in self._layout.get("companions", ())):
             table, *others = (own := open_companion(self.folder / name, self.recipe)).tables
@@ -74,7 +94,7 @@ class StoredSplit:
         return self._noted(side, found)
 
     def paths(self, side: str) -> list[Any]:
-        """The file of each row of a side: its own, or the one that it lists."""
+        """Return the file of each row of a side: the row itself, or the file that it lists."""
         if self.report["whole_files"]:
             return self._noted(side, self._read(side))
         if not (files := self._layout.get("files", self.recipe.files)):
@@ -188,10 +208,51 @@ class StoredSplit:
 
 
 def load(folder: str | os.PathLike[str]) -> StoredSplit:
-    """Open an output folder."""
+    """Open a split that was written to a folder.
+
+    Parameters
+    ----------
+    folder : path
+        The output folder.
+
+    Returns
+    -------
+    StoredSplit
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> _ = asp.split({"star": range(100)}, asp.Sources("star")).write("my-split")
+    >>> list(asp.load("my-split").train.columns)
+    ['star']
+    """
     return StoredSplit(Path(folder).expanduser())
 
 
 def explain(folder: str | os.PathLike[str], what: Any) -> Explanation:
-    """The links and the hash that put an id, or a position as `(ra, dec)` or text, on its side."""
+    """Say why a source is on its side.
+
+    Parameters
+    ----------
+    folder : path
+        An output folder.
+    what : int, str or tuple
+        An id, or a position as ``(ra, dec)`` or as text.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import astrosplit as asp
+    >>> _ = asp.split({"star": range(100)}, asp.Sources("star")).write("my-split")
+    >>> asp.explain("my-split", 42)
+    train, under the rule for sources
+      linked: star 42
+      key: 42
+      hash: 11986520573880583896, or 0.649791 on a scale from 0 to 1
+      why: the hash gives test below 0.2, and train above
+      rows in this release: 1 train
+    """
     return explain_source(*open_split(Path(folder).expanduser()), what)

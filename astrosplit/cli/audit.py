@@ -12,7 +12,7 @@ _PANELS: Panels = {
         switch("--future", "Check that all test rows are later than the others."),
     ],
     "What makes one source": options.LINKS,
-    "What stays shared": options.DEPENDENCIES,
+    "Shared calibrations": options.DEPENDENCIES,
     "Input": [*options.READING, options.SCHEDULER],
     "Output": [
         value("--out -o", "DIR", "A folder for the report and all leaks.", type=Path),

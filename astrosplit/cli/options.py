@@ -13,40 +13,40 @@ INPUTS = Argument(
 )
 FOLDER = Argument("folder", "DIR", "An output folder.", type=Path)
 TABLES_WITH_SIDES = Argument(
-    "inputs", "[INPUT...]", "Tables that have a column of sides.", nargs=-1
+    "inputs", "[INPUT...]", "Tables to read with --split-column.", nargs=-1
 )
 
 GIVEN_SIDES = [
     values("--train", "PATH", "The train side: a file, folder or pattern."),
     values("--validation", "PATH", "The validation side."),
     values("--test", "PATH", "The test side."),
-    value("--split-column", "COL", "The column of sides in INPUT."),
+    value("--split-column", "COL", "The column of INPUT that gives each row's side."),
     values("--side", "SIDE=A,B", "What that column's values mean, as test=1."),
 ]
 MOTION = [
-    value("--epoch", "YEAR|COL", "The positions' epoch, for proper motions."),
+    value("--epoch", "YEAR|COL", "The year of the positions, for proper motions."),
     switch("--no-motion", "Ignore proper motions."),
 ]
 LINKS = [
-    values("--id", "COL", "Link rows of equal id. A+B is a composite."),
-    value("--radius", "ANGLE", "Link rows at most this far apart, as 1arcsec."),
-    values("--extent", "COL|ANGLE", "Make rows discs, and link those that touch."),
-    value("--extent-unit", "ANGLE", "That column's unit, as arcsec or 2arcmin."),
-    values("--aliases", "FILE", "Link the two ids on each line of a table."),
-    switch("--overlap", "Link images whose footprints overlap."),
+    values("--id", "COL", "Rows with the same id are one source. A+B joins two columns."),
+    value("--radius", "ANGLE", "Rows this close are one source. Try 1arcsec."),
+    values("--extent", "COL|ANGLE", "Give rows a size. Those that touch are one source."),
+    value("--extent-unit", "ANGLE", "The unit of that column: arcsec, 2arcmin, ..."),
+    values("--aliases", "FILE", "A table of pairs of ids that name one source."),
+    switch("--overlap", "Images that overlap on the sky are one source."),
     *MOTION,
-    switch("--trust-id", "Take ids as they are, and do not check them."),
+    switch("--trust-id", "Do not check ids against positions or other spellings."),
     switch("--partial-id", "Allow inputs that lack an id column."),
 ]
 
 DEPENDENCIES = [
-    values("--shared", "COL", "Report this as a dependency too."),
-    values("--lineage", "PATH", "A table of product and input, or master frames."),
-    value("--obs-id", "COL", "What names a row in the lineage: its file's name."),
+    values("--shared", "COL", "Report whether the sides share its values."),
+    values("--lineage", "PATH", "What each calibration was built from: a table, or master frames."),
+    value("--obs-id", "COL", "Names each row in the lineage (default: file name)."),
     values("--calibrations", "FILE", "More keywords to recognise, in TOML."),
-    values("--purge", "COL", "Exclude development rows that share this."),
-    values("--fail-on", "STATUS", "Exit 1 on shared, universal or unknown."),
-    values("--cover", "COL", "Report extrapolation in this column."),
+    values("--purge", "COL", "Exclude rows that share a value with the test."),
+    values("--fail-on", "STATUS", "Exit 1 if a calibration is shared, universal or unknown."),
+    values("--cover", "COL", "Report test values outside the training range."),
     value("--classes", "COL", "Count these classes on each side."),
 ]
 
@@ -65,14 +65,14 @@ READING = [
     value("--time", "COL", "The time column."),
     value("--time-format", "FORMAT", "mjd, jd, bkjd, btjd, jd-2450000, %d/%m/%Y, ..."),
     value("--time-scale", "SCALE", "utc, tai, tt, tdb, tcb or tcg."),
-    value("--longitude", "DEG", "The site's, east positive: days start at its noon."),
+    value("--longitude", "DEG", "The observatory's longitude, east positive, for nights."),
     *TABLE,
     value("--names", "COL,...", "The columns of a table that has no header."),
     switch("--per-file", "Make each FITS file one row, as images are."),
-    switch("--per-row", "Take the rows inside light curves and spectra."),
-    value("--from-name", "PATTERN", "Columns from each path, as '{kind}/{ra}_{dec}_{}.png'."),
+    switch("--per-row", "Split the rows inside light curves and spectra."),
+    value("--from-name", "PATTERN", "Read columns from each path, as '{kind}/{ra}_{dec}_{}.png'."),
     values("--files", "COL", "A column that lists each row's file."),
-    values("--with companions", "FILE", "A table or array that follows the rows."),
+    values("--with companions", "FILE", "A table or array to split along with the rows."),
     switch("--no-pixels", "Do not look for copies of pictures."),
 ]
 

@@ -32,7 +32,7 @@ def diff(old: Path, new: Path, as_json: bool) -> None:
     panels={"Output": [options.JSON]},
 )
 def explain(folder: Path, what: list[str], as_json: bool) -> None:
-    """Show the links and the hash that put a source on its side."""
+    """Say why a source is on its side."""
     from astrosplit.api import stored
     from astrosplit.cli.console import say, session
 
@@ -50,9 +50,9 @@ explain.context_settings["ignore_unknown_options"] = True  # a negative Dec is n
         "The split to adopt": options.GIVEN_SIDES,
         "What makes one source": options.LINKS,
         "New sources": [
-            value("--test-share", "SHARE", "Their test share: that of the given rows."),
-            value("--validation-share", "SHARE", "Their validation share: likewise."),
-            value("--salt", "TEXT", "Gives another draw."),
+            value("--test-share", "SHARE", "The fraction to test on (default: as given)."),
+            value("--validation-share", "SHARE", "The same for validation."),
+            value("--salt", "TEXT", "Changes their sides, as a random seed does."),
         ],
         "Input": options.READING,
         "Output": [

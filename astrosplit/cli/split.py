@@ -9,48 +9,48 @@ from astrosplit.cli.declaring import Panels, command, switch, value, values
 _PANELS: Panels = {
     "New sources": [
         *options.LINKS,
-        value("--buffer", "ANGLE", "Exclude rows this near to a more held-out side."),
-        value("--cell-order", "N", "HEALPix order of a group's key: 13.", type=int),
-        switch("--by-digits", "Place ids by their last two digits."),
-        switch("--report-only", "Only count test sources seen before."),
+        value("--buffer", "ANGLE", "Exclude rows this near to test or validation rows."),
+        value("--cell-order", "N", "HEALPix order of the hashed sky cell (default: 13).", type=int),
+        switch("--by-digits", "Choose the side by the id's last two digits."),
+        switch("--report-only", "Only count the sources that are on both sides."),
     ],
     "Other times": [
-        value("--period", "LENGTH", "Hold out a night, week, month, year or 30d at a time."),
+        value("--period", "LENGTH", "Test on whole periods: night, week, month, year, 30d."),
         value("--test-from", "WHEN", "Test from this date or value on."),
         value("--validation-from", "WHEN", "Validate from this date or value on."),
         switch("--future", "Test on the latest share of the rows."),
         switch("--first-seen", "Test on the sources that were first seen after the cut."),
         value("--gap", "LENGTH", "Exclude this span before each cut, or around periods."),
-        value("--time-end", "COL", "Exclude rows that end after a cut."),
+        value("--time-end", "COL", "The end times. Exclude rows that span a cut."),
     ],
     "Other instruments and regimes": [
-        values("--instrument --separate separate", "COL", "Hold out whole values."),
+        values("--instrument --separate separate", "COL", "Test on other values of this column."),
         values("--hold-out", "COL=A,B", "Test on these values."),
         values("--validate-on", "COL=C", "Validate on these values."),
-        values("--regime", "'COL>=X'", "Test where this holds; also <=."),
+        values("--regime", "'COL>=X'", "Test on rows that meet this; also <=."),
     ],
     "Shares": [
-        value("--test", "SHARE", "Each rule's test share: 0.2."),
-        value("--validation", "SHARE", "Each rule's validation share: 0."),
-        value("--salt", "TEXT", "Gives another draw."),
-        switch("--balance", "Meet the shares in rows, with whole groups."),
+        value("--test", "SHARE", "The fraction to test on (default: 0.2)."),
+        value("--validation", "SHARE", "The fraction to validate on (default: 0)."),
+        value("--salt", "TEXT", "Gives a different split, as a random seed does."),
+        switch("--balance", "Get as near to these fractions as whole groups allow."),
         value("--stratify", "COL", "Balance within each class."),
         value("--bins", "N|EDGES", "Bin the stratified column, as 5 or 0.5,1,2."),
-        value("--folds", "K", "Also put development rows in K folds.", type=int),
+        value("--folds", "K", "Also put train and validation rows in K folds.", type=int),
     ],
-    "What stays shared": [
+    "Shared calibrations": [
         *options.DEPENDENCIES,
-        values("--together", "COL", "Link the rows that share this."),
+        values("--together", "COL", "Keep rows with the same value on one side."),
     ],
     "Input": [*options.READING, options.SCHEDULER],
     "Earlier releases": [
-        value("--recipe", "FILE", "Follow a recipe.toml, with no memory.", type=Path),
+        value("--recipe", "FILE", "Use the rules and options of a recipe.toml.", type=Path),
         value("--previous", "DIR", "Continue this split: its sources keep their sides.", type=Path),
         switch("--append", "Add these rows to the split in --out, or start it."),
         switch("--advance", "Move the cut on. The old test becomes development."),
-        switch("--all-new", "Go on although no source is recognised."),
-        switch("--fresh-test", "Validate on the old test; test on newcomers."),
-        switch("--replace", "Start anew, and keep only the ledger."),
+        switch("--all-new", "Confirm that no earlier source is in these data."),
+        switch("--fresh-test", "Validate on the old test, and test on new sources."),
+        switch("--replace", "Forget the earlier sides. Keep only the ledger."),
     ],
     "Output": [
         value("--out -o", "DIR", "The folder to write.", type=Path, required=True),
@@ -77,7 +77,11 @@ _EXAMPLES = [
 
 @command(options.INPUTS, panels=_PANELS, examples=_EXAMPLES)
 def split(inputs: tuple[str, ...], out: Path, quiet: bool, **flags: Any) -> None:
-    """Split tables or images into train, validation and test. Several rules are crossed."""
+    """Split tables or images into train, validation and test. Give at least one rule.
+
+    The rule says what to test on: new sources, other times, or other instruments. With several
+    rules, a row goes to a side only if every rule puts it there.
+    """
     from astrosplit.api.functions import split_into
     from astrosplit.cli.console import check_statuses, conclude, session
     from astrosplit.cli.recipe_flags import recipe_from
