@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import NoRowsError, OutputError, RequestError
+from astrosplit._core.errors import NoRowsError, OutputError, RequestError, counted
 from astrosplit.columns.dataset import Dataset
 from astrosplit.engine.admit import Input, describe_columns, file_print, new_inputs, row_prints
 from astrosplit.engine.assignment import Assignment
@@ -163,6 +163,8 @@ class Batch:
         tops = {*SIDES, ASSIGNMENTS_NAME, CONFLICTS_NAME}
         ours = self._folder.our_files() if self.stored else ()
         kept = [n for n in ours if n in lasting or ("/" in n and n.partition("/")[0] in tops)]
+        sides = ", ".join(f"{own.rows:,} {name}" for name, own in report.sides.items() if own.rows)
+        report.findings.insert(0, f"This batch added {counted(report.rows, 'row')}: {sides}.")
         report = accumulated(report, self.stored, made, added) if self.stored else report
         if not report.sides["test"].rows:
             report.findings.append("The test has no rows yet.")

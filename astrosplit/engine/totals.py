@@ -47,8 +47,6 @@ def accumulated(report: Report, stored: Stored, made: Assignment, added: Extensi
             validation_rows=old["validation_rows"] + (leaks.validation_rows or 0),
         )
     dependencies = [*_dependencies(report, stored, made, added)]
-    batch = ", ".join(f"{own.rows:,} {name}" for name, own in report.sides.items() if own.rows)
-    report.findings.insert(0, f"This batch added {counted(report.rows, 'row')}: {batch}.")
     report.not_checked.append("Neighbours, and how the sides compare: give them to audit.")
     if conflicts:
         report.warnings.append(
