@@ -64,6 +64,8 @@ class Periods(Rule):
         it they start at midnight UTC, or in the daily pause if observations run through midnight.
     time_format, time_scale : str, optional
         How to read the column, such as ``"btjd"`` and ``"tdb"``, if the table does not say.
+    early : bool, optional
+        Start each date at the local noon before it. A split sets this if it is nearer to midnight.
 
     Examples
     --------
@@ -81,6 +83,7 @@ class Periods(Rule):
     longitude: Any = None
     time_format: str | None = None
     time_scale: str | None = None
+    early: bool = False
 
     kind: ClassVar[str] = "periods"
 
@@ -138,10 +141,15 @@ class Periods(Rule):
     def flags(self, before: Sequence[Rule]) -> Flags:
         own = settings(self)
         own["period"] = own.pop("length")
+        if own.pop("early", False):  # the same pause will be found again
+            own.pop("longitude", None)
         return own
 
     def resolved(self, rows: Partitions, recipe: Recipe, continues: bool) -> Self:
-        """With a longitude whose noon lies in the daily pause, if midnight UTC does not."""
+        """With a longitude whose noon lies in the daily pause, if midnight UTC does not.
+
+        The nearer pause is taken, so that most rows keep their date.
+        """
         if continues or self.longitude is not None or self.length == "night" or self._days % 1:
             return self
         found = rows.map("Reading times", self._minutes, rows.count // 100_000 + 1)
@@ -157,7 +165,7 @@ class Periods(Rule):
             f"Nights run through midnight UTC, so periods start in the daily pause, "
             f"at about {round(noon * 24) % 24} h UTC."
         )
-        return replace(self, longitude=round((0.5 - noon) * 360))
+        return replace(self, longitude=round((0.5 - noon) * 360), early=bool(0.5 < noon < 1))
 
     def linker(self, rows: Partitions, recipe: Recipe, remembered: Parts[Tables] | None) -> Linker:
         margin = parse_duration(self.gap, "gap") * _DEGREES_A_DAY if self.gap else 0
@@ -196,7 +204,7 @@ class Periods(Rule):
         data.load(self.needs)
         times = [self._read(data, part) for part in data]
         note_times(data, times)
-        index = stacked([own.count_periods(self._days) for own in times])
+        index = stacked([self._count(own) for own in times])
         ends = self._ends_of_files(data, times[0], index)
         labels, distinct = factorize_whole_floats(index if ends is None else np.append(index, ends))
         if self.length in _CALENDAR:
@@ -231,7 +239,12 @@ class Periods(Rule):
         )
         if times.whole_dates:
             end = replace(times, values=times.values + np.floor(end.values - start.values))
-        return np.fmax(index, end.count_periods(self._days))
+        return np.fmax(index, self._count(end))
+
+    def _count(self, times: Times) -> Array:
+        if self.early and times.longitude is not None:
+            times = replace(times, longitude=times.longitude + 360)
+        return times.count_periods(self._days)
 
     def _read(self, data: Dataset, part: Part) -> Times:
         time, *nights = self.needs(part.table)

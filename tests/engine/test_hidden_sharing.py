@@ -20,6 +20,13 @@ def test_days_are_cut_in_the_daily_pause(split, csv):
     assert run.assignments.groupby(nights).split.nunique().max() == 1
 
 
+def test_a_night_counts_for_the_month_that_most_of_it_is_in(split, csv):
+    days = np.arange(60004, 60065)  # March and April 2023
+    mjd = np.add.outer(days, np.linspace(-0.05, 0.4, 6)).ravel()
+    run = split(csv({"mjd": mjd}), "--period", "month", "--balance")
+    assert sorted(run.assignments.group.value_counts()) == [30 * 6, 31 * 6]
+
+
 def test_a_value_that_is_revised_across_the_cut_was_seen(split, csv, partition_rows):
     table = pd.DataFrame({"id": range(20), "z": np.linspace(0, 2, 20)})
     rule = ["--regime", "z>=1.5", "--id", "id", "--report-only"]

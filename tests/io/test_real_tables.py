@@ -66,7 +66,7 @@ def test_sources(formats, split, name, flags, rows, columns, groups):
         ),
         (
             "asassn_light_curve.csv",
-            ["--time", "UT Date", "--period", "month", "--longitude", "180"],  # months of UTC
+            ["--time", "UT Date", "--period", "month"],
             300,
             30,
             57420.1500246,
