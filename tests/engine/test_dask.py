@@ -117,7 +117,7 @@ def test_a_local_cluster_is_started_and_stopped(tmp_path):
 @pytest.mark.parametrize("moment", ["scratch/*/*/5", "out/.astrosplit/new/train/*"])
 def test_killing_a_worker_changes_nothing(client, tmp_path, moment):
     paths = saved(survey(2, 300), tmp_path / "in", 12)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     victim, killed = next(iter(client.run(os.getpid).values())), threading.Event()
 
     def kill():
