@@ -170,6 +170,7 @@ def test_a_grey_picture_is_itself_in_any_mode(tmp_path):
 
 
 def test_hugging_face_loads_class_folders_and_metadata(split, csv, tmp_path):
+    pytest.importorskip("datasets")
     names = [f"{'ab'[i % 2]}/{star}.png" for i, star in enumerate(TRAIN[:4] + TEST[:2])]
     for name, pixels in zip(names, stamps := noise(6), strict=True):
         save(tmp_path / "in" / name, pixels)
