@@ -8,6 +8,7 @@ release = astrosplit.__version__
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 html_theme = "furo"
+html_static_path = html_css_files = ["wrap.css"]
 myst_heading_anchors = 3
 smartquotes = False  # 1" is an arcsecond
 default_role = "py:obj"

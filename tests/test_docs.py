@@ -78,6 +78,8 @@ def test_docstrings(tmp_path, monkeypatch):
     for test in tests:
         (tmp_path / test.name).mkdir()
         monkeypatch.chdir(tmp_path / test.name)
+        if "astrosplit as asp" in test.docstring:  # as a user pastes it
+            test.globs = {}
         runner.run(test)
     assert runner.failures == 0
 
@@ -86,7 +88,7 @@ def test_docstrings(tmp_path, monkeypatch):
 def test_a_public_name_has_an_example_and_explains_each_parameter(name):
     public = getattr(astrosplit, name)
     text = inspect.cleandoc(public.__doc__)
-    assert re.search(r"\nExamples\n-+\n.*>>> ", text, re.DOTALL)
+    assert re.search(r"\nExamples\n-+\n.*>>> import .*astrosplit as asp", text, re.DOTALL)
     assert re.search(rf":: astrosplit\.{name}\b", (ROOT / "docs/api.rst").read_text())
     if inspect.isfunction(public) or issubclass(public, Rule):
         section = re.search(r"\nParameters\n-+\n(.*?)\n\n", text, re.DOTALL)[1]

@@ -56,10 +56,11 @@ class Step:
 
     Examples
     --------
-    >>> from astrosplit import Sources
+    >>> import numpy as np, astrosplit as asp
     >>> star = np.arange(300) % 60
     >>> table = {"star": star, "colour": star / 60, "kind": star % 2}
-    >>> found = optimism(table, Sources("star"), features="colour", target="kind", model="nearest")
+    >>> stars = asp.Sources("star")
+    >>> found = asp.optimism(table, stars, features="colour", target="kind", model="nearest")
     >>> found.steps[1].name, found.steps[1].builds_on, found.steps[1].matters
     ('sources, linked by star', 'random rows', True)
     """
@@ -92,9 +93,10 @@ class Optimism:
 
     Examples
     --------
-    >>> from astrosplit import Sources
+    >>> import numpy as np, astrosplit as asp
     >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
-    >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+    >>> stars = asp.Sources("star")
+    >>> found = asp.optimism(table, stars, features="g", target="z", model="linear")
     >>> found.metric, found.rows, found.training_rows
     ('r2', 100, 80)
     """
@@ -118,9 +120,10 @@ class Optimism:
 
         Examples
         --------
-        >>> from astrosplit import Sources
+        >>> import numpy as np, astrosplit as asp
         >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
-        >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+        >>> stars = asp.Sources("star")
+        >>> found = asp.optimism(table, stars, features="g", target="z", model="linear")
         >>> [step["name"] for step in found.to_dict()["steps"]]
         ['random rows', 'sources, linked by star']
         """
@@ -137,9 +140,10 @@ class Optimism:
         Examples
         --------
         >>> import tempfile
-        >>> from astrosplit import Sources
+        >>> import numpy as np, astrosplit as asp
         >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
-        >>> found = optimism(table, Sources("star"), features="g", target="z", model="linear")
+        >>> stars = asp.Sources("star")
+        >>> found = asp.optimism(table, stars, features="g", target="z", model="linear")
         >>> with tempfile.TemporaryDirectory() as out:
         ...     found.write(out)
         ...     sorted(own.name for own in Path(out).glob("optimism.*"))
@@ -215,10 +219,11 @@ def optimism(
     --------
     Stars whose colour says which star they are, but nothing about their class:
 
-    >>> from astrosplit import Sources
+    >>> import numpy as np, astrosplit as asp
     >>> star = np.arange(300) % 60
     >>> table = {"star": star, "colour": star / 60, "kind": star % 2}
-    >>> found = optimism(table, Sources("star"), features="colour", target="kind", model="nearest")
+    >>> stars = asp.Sources("star")
+    >>> found = asp.optimism(table, stars, features="colour", target="kind", model="nearest")
     >>> found.steps[0].score > 0.9 > 0.5 > found.steps[1].score, found.steps[1].matters
     (True, True)
     """
