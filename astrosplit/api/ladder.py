@@ -139,14 +139,14 @@ class Optimism:
 
         Examples
         --------
-        >>> import tempfile
+        >>> import os, tempfile
         >>> import numpy as np, astrosplit as asp
         >>> table = {"star": np.arange(100) % 20, "g": np.arange(100), "z": np.arange(100) / 100}
         >>> stars = asp.Sources("star")
         >>> found = asp.optimism(table, stars, features="g", target="z", model="linear")
         >>> with tempfile.TemporaryDirectory() as out:
         ...     found.write(out)
-        ...     sorted(own.name for own in Path(out).glob("optimism.*"))
+        ...     sorted(name for name in os.listdir(out) if name.startswith("optimism"))
         ['optimism.json', 'optimism.svg']
         """
         result, folder = self.to_dict(), OutputFolder(Path(out).expanduser())
