@@ -69,7 +69,9 @@ def _arrow_cells(cells: Any) -> Column | Runs:
     if types.is_map(kind):
         return _arrow_cells(cells.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if types.is_struct(kind):
-        return _records(dict(zip(kind.names, cells.flatten(), strict=True)), len(cells))
+        return _records(
+            dict(zip((own.name for own in kind), cells.flatten(), strict=True)), len(cells)
+        )
     if is_nested(kind):
         lengths = values_of(pc.list_value_length(cells).fill_null(0))
         return Runs(cells.flatten(), offsets_of(lengths))

@@ -134,9 +134,11 @@ class ParquetTable(ReloadedTable):
         if found != self.rows:
             raise self.file.damaged(f"it states {self.rows:,} rows, and holds {found:,}")
 
-    def _open(self, **options: Any) -> Any:
+    def _open(self, buffer_size: int = 0) -> Any:
+        # Before 19, Arrow's buffered reader fails on sound files (apache/arrow GH-43949).
+        size = buffer_size if pa.cpp_version_info.major >= 19 else 0
         path = self.file.plain_path
-        return pq.ParquetFile(path, metadata=self.metadata, pre_buffer=False, **options)
+        return pq.ParquetFile(path, metadata=self.metadata, pre_buffer=False, buffer_size=size)
 
     def _dealt(self, sides: Array, wanted: list[int], advance: Advance) -> Iterator[dict[int, Any]]:
         """The rows of each side, some at a time."""

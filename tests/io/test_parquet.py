@@ -61,3 +61,12 @@ def test_a_wide_table_is_copied_some_columns_at_a_time(tmp_path, monkeypatch):
         written = pq.read_table(tmp_path / "out" / f"{name}.parquet")
         assert written.schema.equals(table.schema, check_metadata=True)
         assert written.to_pydict() == table.filter(np.asarray(result.labels == name)).to_pydict()
+
+
+def test_a_column_of_just_over_a_read_buffer_is_copied(tmp_path):
+    """Arrow's buffered reader took such a file for damaged, before Arrow 19."""
+    table = pa.table({"id": np.arange(7500), "x": np.random.default_rng(0).random(7500)})
+    pq.write_table(table, tmp_path / "a.parquet")
+    asp.split(tmp_path / "a.parquet", asp.Sources("id")).write(tmp_path / "out", html=False)
+    tested = table.filter([side(str(n)) == "test" for n in range(7500)])
+    assert pq.read_table(tmp_path / "out/test.parquet").equals(tested)
