@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from astrosplit.io.table import Column, Field, Table
 from astrosplit.kernels.arrays import MAX_ROWS, Array
 from astrosplit.kernels.groupwise import extremes
 from astrosplit.kernels.text import offsets_of
+from astrosplit.parallel.scratch import ScratchDir
 
 Result = TypeVar("Result")
 
@@ -139,6 +141,7 @@ class Dataset:
         self.time_columns: Sequence[tuple[str | None, Any]] = ()  # each with its TimeOptions
         self.notes = Notes()
         self._memory: dict[Hashable, Any] = {}
+        self._scratch: ScratchDir | None = None
         tables = choose_tables(items, needs, hdu, per_file, headers, extend)
         columns: list[dict[str, Column]] = [{} for _ in tables]
         if most_rows is not None:
@@ -164,9 +167,9 @@ class Dataset:
         """The parts that have rows."""
         return (part for part in self.parts if len(part))
 
-    def as_partition(self, first_row: int) -> None:
+    def as_partition(self, first_row: int, scratch: ScratchDir | None) -> None:
         """Mark it as one of several, which may have columns and values that it lacks."""
-        self.partial = True
+        self.partial, self._scratch = True, scratch
         for own in (self, *self.parts):
             own.first_row = first_row  # type: ignore[attr-defined]
 
@@ -205,6 +208,16 @@ class Dataset:
             self._memory[key] = work()
         return self._memory[key]
 
+    def stored(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """A partition is opened anew for each stage. It keeps this result in a working file."""
+        if self._scratch is None:
+            return work()
+        name = hashlib.sha256(repr((self.first_row, key)).encode()).hexdigest()
+        if self._scratch.file(name).exists():
+            return self._scratch.get(name)
+        self._scratch.put(name, result := work())
+        return result
+
     def aside(self) -> Dataset:
         """The same data, for a trial whose notes the report should not get."""
         twin = copy.copy(self)
@@ -217,12 +230,17 @@ class Dataset:
         twin._memory = {}
         return twin
 
-    def release(self) -> None:
-        """Free the columns, and all that was kept of them. They are read again if needed."""
+    def release(self, but: Needs | None = None) -> None:
+        """Free the columns, and all that was kept of them. They are read again if needed.
+
+        With `but`, those columns stay, and so do the hashes.
+        """
         self._memory.clear()
-        self.keys.clear()
+        if but is None:
+            self.keys.clear()
         for part in self.parts:
-            part.columns = {}
+            kept = _own(part.table, but(part.table)) if but else ()
+            part.columns = {name: own for name, own in part.columns.items() if name in kept}
 
 
 def stacked(arrays: Sequence[Array]) -> Array:

@@ -118,7 +118,10 @@ def read_keys(
     if (name, salt, missing) not in data.keys:
         source = data.detached()
         source.missing, source.keys = missing, {}
-        data.keys[name, salt, missing] = _read_keys(source, name, salt)
+        keys = data.stored(
+            (name, salt, missing), lambda: vars(_read_keys(source, name, salt)) | {"data": None}
+        )
+        data.keys[name, salt, missing] = Keys(**keys | {"data": source})
     return data.keys[name, salt, missing]
 
 

@@ -63,17 +63,23 @@ def remember(assignment: Assignment, uses: Parts[Tables] | None) -> NewMemory:
     before = assignment.earlier.memory.releases if assignment.earlier else ()
     written_with = {"digest": assignment.digest, "recipe": recipe.essentials()}
     mark = hashlib.sha256(repr((before, written_with)).encode())
-    for result in assignment.results:
-        if (name := result.rule.memory_name) and (placement := result.placement):
-            weighed = recipe.balances(result.rule) and not result.rule.report_only
-            ended = _how_rows_ended(assignment, placement, result.rule.report_only)
-            linker, parted = placement.groups.linker, bool(assignment.rows.executor.scratch)
-            rules[name] = placement.groups.pieces.then(
-                _stored, placement.pieces, ended, linker, weighed, parted, len(assignment.rows)
-            )
-            if not parted:  # now, so that the columns can be freed
-                rules[name] = Parts.of([*rules[name]])
-            mark.update(repr(placement.counts.hashes).encode())
+    kept = [
+        (name, own.rule, placement, _how_rows_ended(assignment, placement, own.rule.report_only))
+        for own in assignment.results
+        if (name := own.rule.memory_name) and (placement := own.placement)
+    ]
+    if held := assignment.scan.reader.held:  # the names will need the room of the other columns
+        _ = [own.groups.alone.located for _, _, own, _ in kept if own.groups.alone]
+        held.release(but=recipe.needs)
+    for name, rule, placement, ended in kept:
+        weighed = recipe.balances(rule) and not rule.report_only
+        linker, parted = placement.groups.linker, bool(assignment.rows.executor.scratch)
+        rules[name] = placement.groups.pieces.then(
+            _stored, placement.pieces, ended, linker, weighed, parted, len(assignment.rows)
+        )
+        if not parted:  # now, so that the columns can be freed
+            rules[name] = Parts.of([*rules[name]])
+        mark.update(repr(placement.counts.hashes).encode())
     contents = {"releases": (*before, mark.hexdigest()[:16]), "written_with": written_with}
     return NewMemory(assignment.rows.executor, rules | ({USES: uses} if uses else {}), contents)
 

@@ -129,7 +129,7 @@ class Reader:
                     window._replace(first_row=window.first_row + self.parts[part].first_row)
                 )
             data = recipe.read(tables, self.also, most_rows=None, extend=unextended)
-            data.as_partition(first_row)
+            data.as_partition(first_row, self.scratch)
         data.continues = continues
         return data
 

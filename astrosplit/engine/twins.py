@@ -42,7 +42,7 @@ class Twins:
 def find_twins(rows: Partitions, groups: Groups) -> Twins | None:
     executor, linker, pieces = rows.executor, groups.linker, groups.pieces
     if alone := groups.alone:
-        pieces = Parts(lambda _: alone.places(), 1)
+        pieces = Parts(lambda _: alone.located, 1)
     nodes = groups.to_pieces(groups.wholes.then(_nodes, groups.wholes.numbers))
     pairs = executor.map("Looking for twins", _pairs, pieces, nodes, linker.span)
     if not any(length(links) for links, _ in pairs):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from astrosplit._core.arguments import as_tuple, as_values
-from astrosplit._core.errors import Remedy, RequestError
+from astrosplit._core.errors import AstrosplitError, Remedy, RequestError
 from astrosplit.calibration.dependencies import dependency_fields, report_fields
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.angles import amount_text, parse_angle
@@ -21,6 +22,7 @@ from astrosplit.columns.copies import PIXELS, with_pixel_ids
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.names import require_composite
 from astrosplit.columns.position_names import no_position
+from astrosplit.columns.positions import PositionColumns
 from astrosplit.columns.table_choice import Extend, Needs, choose_tables
 from astrosplit.io.extended import with_columns
 from astrosplit.io.file_rows import FileTable, columns_from_names
@@ -28,7 +30,7 @@ from astrosplit.io.formats import is_table_name
 from astrosplit.io.inputs import Kind
 from astrosplit.io.pictures import is_picture_name
 from astrosplit.io.stored import StoredTable
-from astrosplit.io.table import Column, Field, Table
+from astrosplit.io.table import Column, Field, Table, is_instance
 from astrosplit.kernels.arrays import MAX_ROWS
 from astrosplit.rules.categories import Categories
 from astrosplit.rules.cut import Cut
@@ -219,7 +221,15 @@ class Recipe:
         needs = partial(self.needs, also=also)
 
         def extras(table: Table) -> list[Field]:
-            return report_fields(table, self.report_options) if eager else []
+            if not eager:
+                return []
+            fields = report_fields(table, self.report_options)
+            if is_instance(
+                table, "astrosplit.io.text_table", "TextTable"
+            ):  # a second pass would cost more than their room
+                with suppress(AstrosplitError):
+                    fields += PositionColumns().fields(table)
+            return fields
 
         data = Dataset(
             items,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -174,7 +175,11 @@ class Grouping:
     precedence: Callable[[], Columns] = dict
 
     def identifiers(self) -> Tables:
-        return self.names() | self.places()
+        return self.names() | self.located
+
+    @cached_property
+    def located(self) -> Tables:
+        return self.places()
 
     @property
     def labels(self) -> Array:
