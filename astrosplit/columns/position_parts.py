@@ -43,7 +43,7 @@ def split_axes(data: Dataset, part: Part, field: Field) -> list[tuple[Field]]:
 def first_of_several(column: Column) -> Column:
     """Catalogues that gather values from papers list them all, as `15:44:28.13,15:44:28.1`."""
     text = column.values
-    if not (isinstance(text, Text) and ord(",") in text.content):
+    if not (isinstance(text, Text) and text.holds(b",")):
         return column
     return Column(replaced(text, (r"^([^,]*[.:][^,]*),[^,]*[.:].*$", r"\1")), column.null)
 

@@ -153,7 +153,7 @@ def matching(text: Text, pattern: str) -> Array:
 def swapped(text: Text, old: str, new: str) -> Text:
     import pyarrow.compute as pc
 
-    if old == new or old.encode()[0] not in text.content:
+    if old == new or not text.holds(old.encode()[:1]):
         return text
     return values_of(pc.replace_substring(to_arrow(text).view(pa.large_binary()), old, new))
 

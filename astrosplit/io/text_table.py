@@ -23,7 +23,7 @@ from astrosplit.io.table import BLOCK_BYTES, Column, Field, Window, joined_windo
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.csv_records import scan_fixed_width, scan_records
 from astrosplit.kernels.groupwise import histogram
-from astrosplit.kernels.text import Text, concatenate, gather_spans
+from astrosplit.kernels.text import Text, concatenate, gather_spans, offsets_of
 from astrosplit.kernels.threads import blocks, in_parallel
 
 HEAD_BYTES = 2**20  # the header must lie within these
@@ -134,7 +134,10 @@ class TextTable(ReloadedTable):
 
     def read_cells(self, names: Sequence[str], advance: Advance) -> dict[str, Column]:
         layout, scans = self.layout, [scan for own in self._scans(names, advance) for scan in own]
-        self._blocks = [scan.block for scan in scans]
+        # Small arrays that outlive the cells between them would keep that memory from the system.
+        spans = [scan.block.spans for scan in scans]
+        spans = np.split(np.concatenate(spans), offsets_of([*map(len, spans)])[1:]) if spans else []
+        self._blocks = [s.block._replace(spans=own) for s, own in zip(scans, spans, strict=False)]
         self.rows = count_records(self._blocks)
 
         def column(k: int) -> Column:

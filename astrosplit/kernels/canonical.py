@@ -88,17 +88,33 @@ def _write_digits(number: np.uint64, digits: int, data: Array, start: int) -> in
 @kernel
 def _fold(source: Array, spans: Array, data: Array, offsets: Array, exponents: Array) -> None:
     end = offsets[0] = 0
+    in_place = _lower_all(source[spans[0] : spans[len(exponents)]], data)
     for i in range(len(exponents)):
         start = end
-        for at in range(spans[i], spans[i + 1]):
-            byte = _FOLDED[source[np.uint64(at)]]
-            data[np.uint64(end)] = byte
-            end += byte != 0
+        in_place = in_place and start == spans[i] - spans[0]  # until a string changes its length
+        if in_place:
+            end = spans[i + 1] - spans[0]
+        else:
+            for at in range(spans[i], spans[i + 1]):
+                byte = _FOLDED[source[np.uint64(at)]]
+                data[np.uint64(end)] = byte
+                end += byte != 0
         if end > start and _PLUS <= data[start] <= _NINE:
             end, exponents[i] = _trim_number(data, start, end)
         elif end == start + 3 and (data[start], data[start + 1], data[start + 2]) == (_N, _A, _N):
             end = start
         offsets[i + 1] = end
+
+
+@step
+def _lower_all(source: Array, data: Array) -> bool:
+    """Many bytes at a time. Returns whether none of them may have to be dropped."""
+    blanks = np.uint8(0)
+    for at in range(len(source)):
+        byte = source[at]
+        data[at] = np.uint8(byte + 32) if np.uint8(byte - 65) < np.uint8(26) else byte
+        blanks = np.uint8(blanks | (byte <= np.uint8(32)))
+    return bool(blanks == 0)
 
 
 @step

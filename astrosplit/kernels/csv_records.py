@@ -37,7 +37,8 @@ def scan_records(block: Array, separators: bytes, slots: Array, *, strict: bool)
     """
     block = readonly(block)
     special = np.empty(len(block), np.bool_)
-    lines = _flag(block, separators[0], separators[-1], special) + 1
+    _flag(block, np.array([separators[0], separators[-1], _QUOTE, _CR, _LF], np.uint8), special)
+    lines = np.count_nonzero(block == _LF) + np.count_nonzero(block == _CR) + 1
     marks = np.empty(np.count_nonzero(special) + 8, np.int32)
     marks = marks[: _list_bits(np.packbits(special, bitorder="little"), marks)]
     spans, fields = np.empty((lines, 2), np.int32), np.empty((2, slots.max() + 1, lines), np.int32)
@@ -77,21 +78,16 @@ def scan_fixed_width(
     return Records(spans[:count], fields[:, :, :count], end, int(spills.any()))
 
 
-def _flag_at_once(block: Array, separator: int, other: int, special: Array) -> int:
-    special[:] = np.isin(block, [separator, other, _QUOTE, _CR, _LF])
-    return int(np.isin(block, [_CR, _LF]).sum())
+def _flag_at_once(block: Array, wanted: Array, special: Array) -> None:
+    special[:] = np.isin(block, wanted)
 
 
 @kernel(python=_flag_at_once)
-def _flag(block: Array, separator: int, other: int, special: Array) -> int:
-    """Flags the bytes that may end a field. Returns how many of them may end a line."""
-    ends, first, second = np.int32(0), np.uint8(separator), np.uint8(other)
+def _flag(block: Array, wanted: Array, special: Array) -> None:
+    a, b, c, d, e = wanted[0], wanted[1], wanted[2], wanted[3], wanted[4]
     for at in range(len(block)):
         byte = block[at]
-        is_end = (byte == _CR) | (byte == _LF)
-        special[at] = is_end | (byte == first) | (byte == second) | (byte == _QUOTE)
-        ends = np.int32(ends + is_end)
-    return int(ends)
+        special[at] = (byte == a) | (byte == b) | (byte == c) | (byte == d) | (byte == e)
 
 
 @kernel

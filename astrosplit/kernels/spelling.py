@@ -30,8 +30,7 @@ def loose_spellings(text: Text) -> tuple[Array, Array, Array]:
 def spelling_styles(text: Text) -> set[int]:
     """One or two of the styles that occur. Ids of one style cannot be spellings of each other."""
     found = np.zeros(2, np.uint64)
-    separated = bool((text.content == _DASH).any() or (text.content == _LOW_LINE).any())
-    return set(found[: _find_styles(text.data, text.offsets, separated, found)].tolist())
+    return set(found[: _find_styles(text.data, text.offsets, text.holds(b"-_"), found)].tolist())
 
 
 NUMBER_STYLE = 0  # of ids that have no prefix, and nothing to drop
@@ -39,7 +38,7 @@ NUMBER_STYLE = 0  # of ids that have no prefix, and nothing to drop
 
 @step
 def _is_digit(data: Array, at: int, stop: int) -> bool:
-    return at < stop and 48 <= data[at] <= 57
+    return at < stop and 48 <= data[np.uint64(at)] <= 57
 
 
 @step
@@ -52,8 +51,11 @@ def _prefix_end(data: Array, start: int, stop: int) -> int:
     """The end of a prefix such as `tic_`, `2massj` or `gaiadr3`; `start` if there is none."""
     first = start + 1 if _is_digit(data, start, stop) else start
     at, letters = first, 0
-    while at < stop and (97 <= data[at] <= 122 or data[at] == _DASH or data[at] == _LOW_LINE):
-        letters += data[at] >= 97
+    while at < stop:
+        byte = data[np.uint64(at)]
+        if not (97 <= byte <= 122) | (byte == _DASH) | (byte == _LOW_LINE):
+            break
+        letters += byte >= 97
         at += 1
     if letters <= first - start or not _is_digit(data, at, stop):
         return start
@@ -67,8 +69,8 @@ def _loose(data: Array, start: int, stop: int) -> tuple[np.uint64, np.uint64]:
     """The fingerprint of what is kept, and that of what was dropped or changed."""
     kept, dropped, numbered = np.uint64(1), np.uint64(0), False
     for at in range(start, stop):
-        byte = int(data[at])
-        if byte in (_DASH, _LOW_LINE):
+        byte = int(data[np.uint64(at)])
+        if (byte == _DASH) | (byte == _LOW_LINE):
             between = at > start and _is_digit(data, at - 1, stop) and _is_digit(data, at + 1, stop)
             if between:
                 kept, dropped = _mix(kept, _DASH), _mix(dropped, byte)

@@ -10,7 +10,7 @@ import numpy as np
 
 from astrosplit.kernels.arrays import Array, readonly
 from astrosplit.kernels.jit import kernel, step
-from astrosplit.kernels.threads import in_parallel
+from astrosplit.kernels.threads import blocks, in_parallel
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ class Text:
     def empty(self) -> Array:
         return self.offsets[1:] == self.offsets[:-1]
 
+    def holds(self, marks: bytes) -> bool:
+        """Whether any string has one of these bytes."""
+        content = self.content
+        return any(mark in content[own] for own in blocks(len(content), 2**18) for mark in marks)
+
     def equals(self, value: bytes) -> Array:
         """Which strings are `value`."""
         found = np.empty(len(self), np.bool_)
@@ -74,9 +79,9 @@ class Text:
 
     def rewritten(self, marks: bytes, rewrite: Callable[[str], str]) -> Text:
         """The same after `rewrite` of the strings that hold any of these bytes."""
-        found = np.flatnonzero(np.any([self.content == mark for mark in marks], axis=0))
-        if not len(found):
+        if not self.holds(marks):
             return self
+        found = np.flatnonzero(np.any([self.content == mark for mark in marks], axis=0))
         rows = np.unique(np.searchsorted(self.offsets, found + self.offsets[0], side="right") - 1)
         return self.replaced(rows, Text.of(map(rewrite, self[rows].tolist())))
 

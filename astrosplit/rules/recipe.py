@@ -224,9 +224,8 @@ class Recipe:
             if not eager:
                 return []
             fields = report_fields(table, self.report_options)
-            if is_instance(
-                table, "astrosplit.io.text_table", "TextTable"
-            ):  # a second pass would cost more than their room
+            if is_instance(table, "astrosplit.io.text_table", "TextTable"):
+                # A second pass over text would cost more than the room for its positions.
                 with suppress(AstrosplitError):
                     fields += PositionColumns().fields(table)
             return fields

@@ -37,7 +37,10 @@ def test_every_spelling_of_42_is_one_key(stored):
     assert texts(stored) == ["42"]
 
 
-@given(st.lists(st.text("0019.+- \t\0naNeMÉ", max_size=9) | st.text(max_size=20), min_size=1))
+@given(
+    st.lists(st.text("0019.+- \t\0naNeMÉ", max_size=9) | st.text(max_size=20), min_size=1)
+    | st.lists(st.text("019.-nAZ@[", max_size=4), min_size=1)  # with no blank, lowered all at once
+)
 def test_text_follows_the_written_rules(values):
     assume(not any("e" in v.lower() and any(map(str.isdigit, v)) for v in values))
     assert texts(values) == list(map(canonical, values))
