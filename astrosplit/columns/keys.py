@@ -119,9 +119,10 @@ def read_keys(
         source = data.detached()
         source.missing, source.keys = missing, {}
         keys = data.stored(
-            (name, salt, missing), lambda: vars(_read_keys(source, name, salt)) | {"data": None}
+            (name, salt, missing),
+            lambda: dataclasses.replace(_read_keys(source, name, salt), data=None),  # type: ignore[arg-type]
         )
-        data.keys[name, salt, missing] = Keys(**keys | {"data": source})
+        data.keys[name, salt, missing] = dataclasses.replace(keys, data=source)
     return data.keys[name, salt, missing]
 
 
