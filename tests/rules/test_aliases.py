@@ -71,6 +71,8 @@ def test_refusals(csv, split, tmp_path):
     assert split(table, "--radius", "1arcsec", "--aliases", wide).refused("--id COLUMN")
     held = asp.Sources("id", aliases={"a": OLD, "b": NEW})
     asp.split(table, held).write(tmp_path / "first", html=False)
+    recipe = tmp_path / "first/recipe.toml"  # as 0.2.0 wrote it for a table in memory
+    recipe.write_text(recipe.read_text().replace("links/aliases.parquet", "TABLE"))
     assert split(table, "--previous", tmp_path / "first").refused("--aliases FILE")
     with pytest.warns(asp.AstrosplitWarning, match="No alias"):
         asp.split(table, asp.Sources("id", aliases={"a": ["x"], "b": ["y"]}))
