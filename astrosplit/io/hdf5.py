@@ -122,15 +122,19 @@ class Hdf5File(ReloadedTable):
                 for target in targets.values():
                     group.copy(name, target)
 
-    def _split_dataset(
-        self, dataset: Any, name: str, targets: Mapping[int, Any], sides: Array
-    ) -> None:
+    def _check_written(self, dataset: Any) -> None:
         if dataset.nbytes * (1 - _written_share(dataset)) > UNPACKED_BYTES:
             raise FileError(
                 f"Over {UNPACKED_BYTES / 2**30:g} GiB of {dataset.name} in {self.name} were never "
-                "written, which is the limit: the sides would have to spell them out.",
-                ("Write only the sides of the rows", "--labels-only"),
+                "written. That is the limit for fill values that must be copied or compared.",
+                "Save the file without that dataset,",
+                ("or split without reading it", "--labels-only --no-pixels"),
             )
+
+    def _split_dataset(
+        self, dataset: Any, name: str, targets: Mapping[int, Any], sides: Array
+    ) -> None:
+        self._check_written(dataset)
         made, filled = {}, dict.fromkeys(targets, 0)
         for side, target in targets.items():
             shape = (int(np.count_nonzero(sides == side)), *dataset.shape[1:])
@@ -216,6 +220,7 @@ class Hdf5Table(Hdf5File):
     def cell_blocks(self, name: str) -> Iterator[Any]:
         with opened(self.file) as root:
             dataset = root[self.path] if self.of_records else root[self.path][name]
+            self._check_written(dataset)
             cells = dataset.fields(name) if self.of_records else dataset
             size = _ROWS_OF_ANY_LENGTH if dataset.dtype.hasobject else _block_rows(dataset)
             for block in blocks(self.rows, size):

@@ -211,7 +211,9 @@ def test_an_hdf5_column_may_be_left_at_its_fill_value_unless_it_is_vast(tmp_path
         assert set(side["flag"][:]) == {7}
     with h5py.File(tmp_path / "a.h5", "a") as root:
         root.create_dataset("cube", (50, 10**8), "f4", chunks=(1, 1000))
-    assert split(tmp_path / "a.h5", "--id", "id").refused("/cube", "never written")
+    for flags in ([], ["--no-pixels"], ["--labels-only"]):
+        assert split(tmp_path / "a.h5", "--id", "id", *flags).refused("/cube", "never written")
+    assert split(tmp_path / "a.h5", "--id", "id", "--labels-only", "--no-pixels").status == 0
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress])
