@@ -1,3 +1,4 @@
+import gc
 import inspect
 import json
 import os
@@ -14,6 +15,7 @@ from astrosplit.cli import app
 from tests.kernels.both_ways import kernels_run_both_ways  # noqa: F401
 from tests.partitioning import partitions_of
 
+gc.set_threshold(50_000)
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -28,6 +30,10 @@ if "mix_stderr" in inspect.signature(CliRunner).parameters:  # click before 8.2
     CliRunner.__init__ = partialmethod(CliRunner.__init__, mix_stderr=False)
 
 COMPILING = "Compiling for this machine. This takes some seconds.\n"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # all that was imported stays, so the collector need not search it again
 
 
 def complaints(run):
