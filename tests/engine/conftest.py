@@ -1,13 +1,15 @@
 import pytest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client():
-    """Two worker processes, on loopback."""
+    """Two worker processes, on loopback. Even idle ones take time, so they do not stay."""
+    import dask
     from distributed import Client, LocalCluster
 
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(host="127.0.0.1", silence_logs=50, **options) as cluster,
         Client(cluster, set_as_default=False) as connected,
     ):

@@ -122,13 +122,15 @@ def test_killing_a_worker_changes_nothing(client, tmp_path, moment):
 
     def kill():
         for _ in range(30_000):
-            if any(tmp_path.glob(moment)):
+            if set(tmp_path.glob(moment)) - earlier:
                 os.kill(victim, signal.SIGKILL)
                 return killed.set()
             time.sleep(0.001)
 
+    expected = asp.split(paths, *RULES, **OPTIONS)
+    earlier = set(tmp_path.glob(moment))  # that run has working files too
     threading.Thread(target=kill, daemon=True).start()
-    expected, found = (asp.split(paths, *RULES, **OPTIONS, scheduler=own) for own in (None, client))
+    found = asp.split(paths, *RULES, **OPTIONS, scheduler=client)
     found.write(tmp_path / "out", html=False)
     assert killed.is_set()
     assert_same(found, expected)
