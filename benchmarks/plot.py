@@ -9,7 +9,11 @@ from matplotlib.figure import Figure
 MARKERS = {"1,000 rows": "x", "1 million": "+", "10 million": "o"}
 
 if __name__ == "__main__":
-    found = {line.split("|")[1].strip(): re.findall(r"MiB, ([\d.]+)x", line) for line in sys.stdin if "|" in line}
+    found = {
+        line.split("|")[1].strip(): re.findall(r"MiB, ([\d.]+)x", line)
+        for line in sys.stdin
+        if "|" in line
+    }
     ratios = {name: [*map(float, own)] for name, own in found.items() if len(own) == 6}
     names = sorted(ratios, key=lambda name: ratios[name][-1])
     figure = Figure(figsize=(9, 6.5), layout="constrained")

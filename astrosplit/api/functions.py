@@ -20,7 +20,7 @@ from astrosplit.auditing.given_sides import DEFAULT_RADIUS, GivenSides
 from astrosplit.auditing.remedies import Invocation
 from astrosplit.calibration.report_options import ReportOptions
 from astrosplit.columns.keys import read_keys
-from astrosplit.engine.append import append_split
+from astrosplit.engine.append import append_split, preview_batch
 from astrosplit.engine.audit import run_audit
 from astrosplit.engine.folds import Folds, make_folds
 from astrosplit.engine.gather import open_inputs
@@ -30,7 +30,7 @@ from astrosplit.engine.summarise import summarise
 from astrosplit.engine.write import write_audit, write_split
 from astrosplit.io.inputs import as_list, names_several
 from astrosplit.output.folder import OutputFolder, refusing
-from astrosplit.output.previous import holds_split, predecessor
+from astrosplit.output.previous import predecessor
 from astrosplit.output.side_files import WriteOptions
 from astrosplit.rules.cut import time_cut
 from astrosplit.rules.recipe import Recipe
@@ -185,12 +185,11 @@ def split(
         purge, together, hdu, per_file, ReportOptions.of(report), from_name, files, pixels,
         first_seen or None,
     )  # fmt: skip
-    earlier = _path(previous)
-    earlier = None if append and earlier and not holds_split(earlier) else earlier
-    release = ReleaseOptions(_path(recipe), earlier, all_new, fresh_test, replace, advance, append)
+    earlier = _path(recipe), _path(previous)
+    release = ReleaseOptions(*earlier, all_new, fresh_test, replace, advance, append)
     options = ScanOptions(scheduler, companions=as_tuple(companions))
     request = Request(as_list(table), given, release, options)
-    made, followed = run_split(*request)
+    made, followed = (preview_batch if append else run_split)(*request)
     _warn(made.rows.notes.warnings)
     return Split(request, made, followed, names_several(table))
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from astrosplit._core.errors import OutputError, RequestError, counted, listing
-from astrosplit.engine.append import append_split
+from astrosplit.engine.append import append_split, preview_batch
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.follow import on_side
-from astrosplit.engine.run import ReleaseOptions, run_split, take_over
+from astrosplit.engine.run import ReleaseOptions, take_over
 from astrosplit.engine.scan import ScanOptions
 from astrosplit.engine.summarise import summarise
 from astrosplit.engine.write import invocation_of, write_split
@@ -210,7 +210,7 @@ class Split:
         options = dataclasses.replace(options, replace=release.replace)
         report = append_split(out, sources, recipe, release, reading, options, approve)
         again = ReleaseOptions(previous=out, append=True)
-        self._made = final[0] if final else run_split(sources, Recipe(), again, reading)[0]
+        self._made = final[0] if final else preview_batch(sources, Recipe(), again, reading)[0]
         return report
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,7 @@ from astrosplit.output.assignments import (
 )
 from astrosplit.output.folder import OutputFolder, refusing
 from astrosplit.output.ledger_file import REPORT_NAME
-from astrosplit.output.previous import holds_split, predecessor
+from astrosplit.output.previous import PreviousRelease, holds_split, predecessor
 from astrosplit.output.side_files import LAYOUT_NAME, WriteOptions
 from astrosplit.parallel.tables import Tables, length, taken
 from astrosplit.releases.index import Index, segment_of
@@ -90,6 +90,16 @@ def append_split(
             return write_split(
                 made, previous, folder, replace(writing, taken=taken_names), batch.records
             )
+
+
+def preview_batch(
+    sources: list[Any], recipe: Recipe, release: ReleaseOptions, reading: ScanOptions
+) -> tuple[Assignment, PreviousRelease | None]:
+    """The sides that the rows would get now. The folder need not exist yet."""
+    if not (folder := release.previous) or not holds_split(folder):
+        return run_split(sources, recipe, release._replace(previous=None), reading)
+    with OutputFolder(folder).locked() if os.access(folder, os.W_OK) else nullcontext():
+        return run_split(sources, recipe, release, reading)
 
 
 class Batch:

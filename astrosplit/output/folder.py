@@ -46,7 +46,7 @@ class OutputFolder:
         manifest = self.path / _MANIFEST
         if not manifest.exists():
             entries = sorted(self.path.iterdir()) if self.path.exists() else []
-            unfinished = self._view.exists()
+            unfinished = self._view.exists() or manifest.exists()  # another run may be writing
             if others := [e.name for e in entries if e != self._own and not unfinished]:
                 raise OutputError(
                     f"{self.path} is not empty ({listing(others, 3)}), "

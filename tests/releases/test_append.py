@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock, Timeout
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -22,6 +23,7 @@ from astrosplit.engine.gather import open_inputs
 from astrosplit.engine.run import ask_sides
 from astrosplit.engine.scan import ScanOptions
 from astrosplit.output.previous import open_split
+from astrosplit.output.recipe_file import read_recipe
 from tests import reference
 from tests.engine.test_reference import RECIPES, SEEDS, arguments, examples, field, records
 from tests.oracles import ARCSEC, outcomes, same_partition
@@ -313,6 +315,20 @@ def test_nights_from_several_processes_at_once_are_all_kept(tmp_path):
     rows = rows_in(out)
     assert len(rows) == 160
     assert {*rows.groupby("star").side.nunique()} == {1}
+
+
+def test_no_other_night_lands_while_a_night_reads_the_folder(tmp_path, monkeypatch):
+    def read_late(folder):
+        with pytest.raises(Timeout):
+            FileLock(folder / ".astrosplit/lock").acquire(timeout=0)
+        reads.append(folder)
+        return read_recipe(folder)
+
+    reads = []
+    append(night(0), tmp_path, ON_SKY)
+    monkeypatch.setattr("astrosplit.output.previous.read_recipe", read_late)
+    assert append(night(1), tmp_path).rows == 80
+    assert len(reads) >= 2
 
 
 def test_sides_that_were_read_are_never_contradicted_in_silence(tmp_path):
