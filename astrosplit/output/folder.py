@@ -13,10 +13,12 @@ Where the file system has no links, `new` is renamed to `view`, and only step 4 
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import json
 import os
 import shutil
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -29,6 +31,8 @@ from astrosplit.io.inputs import OWN_FOLDER
 FOLDER_FORMAT = 1
 _MANIFEST = f"{OWN_FOLDER}/files.json"
 _ELSEWHERE = ("Write to a new folder", "--out NEW")
+_RENAMEAT2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+_AT_FDCWD, _EXCHANGE, _LARGE_BYTES = -100, 2, 2**24
 
 
 class OutputFolder:
@@ -186,6 +190,14 @@ class OutputFolder:
             os.symlink(target, self._spare_link)
             os.replace(self._spare_link, name)
 
+    def _move(self, staged: str, name: str) -> None:
+        """ext4 waits for the disk when a file is renamed over another, but not in an exchange."""
+        if _RENAMEAT2 and os.lstat(staged).st_size > _LARGE_BYTES and islink(name):
+            self._spare_link.unlink(missing_ok=True)
+            os.link(staged, self._spare_link)
+            _RENAMEAT2(_AT_FDCWD, bytes(self._spare_link), _AT_FDCWD, os.fsencode(name), _EXCHANGE)
+        os.replace(staged, name)  # which does nothing if both are one file by now
+
     def _settle(self) -> None:
         """Step 4, and the removal of all that was staged. Safe to repeat."""
         if self._view.exists():
@@ -202,7 +214,7 @@ class OutputFolder:
             _make_folders(self.path, affected := [name for name in affected if name in kept])
             for name in affected:
                 with suppress(FileNotFoundError):
-                    os.replace(f"{self._view}/{name}", self._at(name))
+                    self._move(f"{self._view}/{name}", self._at(name))
         for path in (self._view, self._spare_link, self._affected, self._old, self._new):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)

@@ -45,7 +45,11 @@ def two_splits(csv):
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0), (None, 1)])
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_killed_at_any_step_the_folder_holds_one_whole_split(two_splits, tmp_path, order):
+def test_killed_at_any_step_the_folder_holds_one_whole_split(
+    two_splits, tmp_path, order, monkeypatch
+):
+    if order[0] is None:  # as if the files were large
+        monkeypatch.setattr("astrosplit.output.folder._LARGE_BYTES", 1000)
     out, new = tmp_path / "out", two_splits[order[1]]
     new.write(tmp_path / "whole", html=False)
 
