@@ -6,7 +6,6 @@ packed below the leading bits of its key, and the few ties that this leaves are 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,18 +71,6 @@ def factorize(keys: Array, missing: Array | None = None) -> tuple[Array, Array]:
         return codes, distinct
     runs = sort_into_runs(keys)
     return spread_over_rows(runs, np.arange(len(runs.keys), dtype=np.int32)), runs.keys
-
-
-def factorize_together(columns: Sequence[Array], missing: Array | None = None) -> tuple[Array, int]:
-    """A code for each distinct combination of integers (-1 where `missing`), and their number."""
-    codes, distinct = factorize(columns[0].astype(np.uint64, copy=False), missing)
-    for column in columns[1:]:
-        if len(column) and column.min() < column.max():
-            own = factorize(column.astype(np.uint64, copy=False))[0]
-            codes, distinct = factorize(
-                (codes.astype(np.int64) << 32 | own).view(np.uint64), missing
-            )
-    return codes, len(distinct)
 
 
 def factorize_range(values: Array, size: int) -> tuple[Array, Array]:
