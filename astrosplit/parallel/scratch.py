@@ -11,12 +11,15 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from astrosplit._core.errors import OutputError
+from astrosplit.kernels.text import Text
 from astrosplit.parallel.tables import Tables, map_tables, taken, write_tables
 
 ROOMIER = "Set ASTROSPLIT_SCRATCH to a folder that has room, and that every worker sees."
@@ -86,12 +89,53 @@ class ScratchDir:
 
     def get_rows(self, name: object, first: int, stop: int) -> Tables:
         """Those for the shards from `first` to before `stop`. No other row is read."""
-        return {
-            table: taken(
-                own, slice(*own["to"].searchsorted(np.array([first, stop], own["to"].dtype)))
-            )
-            for table, own in map_tables(self.file(name)).items()
-        }
+        tables: Tables = {}
+        with open(path := f"{self.path}/{name}", "rb", buffering=0) as stream:
+            for table, (starts, columns) in _layout(path).items():
+                low, high = (starts[min(shard, len(starts) - 1)] for shard in (first, stop))
+                tables[table] = {k: _read(stream, own, low, high) for k, own in columns.items()}
+        return tables
+
+
+class _Stored(NamedTuple):
+    """Where a column's values lie in a file. Those of text are its offsets."""
+
+    start: int
+    dtype: np.dtype[Any]
+    text_start: int | None
+
+
+@lru_cache(maxsize=1024)
+def _layout(path: str) -> dict[str, tuple[list[int], dict[str, _Stored]]]:
+    """Of each table, the first row of each shard, and its columns. Every shard needs it."""
+    found = dict[str, dict[str, _Stored]]()
+    with pa.memory_map(path) as source:
+        whole = source.read_buffer()
+    batch, tables = pa.ipc.open_file(whole).get_batch(0), map_tables(Path(path))
+    for label, cells in zip(batch.schema.names, batch.columns, strict=True):
+        column, _, table = label.partition(" ")
+        start, *text = (b.address - whole.address if b else 0 for b in cells.values.buffers()[1:])
+        values = tables[table][column]
+        dtype = np.dtype(np.int64 if text else (values.dtype, values.shape[1:]))
+        found.setdefault(table, {})[column] = _Stored(start, dtype, next(iter(text), None))
+    return {
+        table: (to.searchsorted(np.arange(int(to[-1:].sum()) + 2)).tolist(), found[table])
+        for table, to in ((table, own["to"]) for table, own in tables.items())
+    }
+
+
+def _read(stream: Any, column: _Stored, low: int, high: int) -> Any:
+    is_text = column.text_start is not None
+    values = np.zeros(high - low + (is_text and high > low), column.dtype)
+    if len(values):
+        stream.seek(column.start + low * column.dtype.itemsize)
+        if stream.readinto(values) < values.nbytes:
+            raise OSError(f"{stream.name} is too short")
+    if column.text_start is None:
+        return values
+    ends = values if len(values) else np.zeros(1, np.int64)
+    text = _Stored(column.text_start, np.dtype(np.uint8), None)
+    return Text(_read(stream, text, int(ends[0]), int(ends[-1])), ends - ends[0])
 
 
 def _remove(folder: Path, owner: int) -> None:
