@@ -149,7 +149,7 @@ def export(folder: PathLike, out: PathLike | None = None, *, overwrite: bool = F
     groups = whole["groups"]
     table, count = Table({_NUMBER: groups["number"]}), len(groups["number"])
     for name in recipe.sources.ids:
-        spelt, cells = _spellings(folder, recipe, name), [""] * count
+        spelt, cells = _spellings(folder, name), [""] * count
         if own := whole.get(NAMES + name.lower()):
             found = zip(
                 own["group"].tolist(), own["hash"].tolist(), own["text"].tolist(), strict=True
@@ -167,7 +167,7 @@ def export(folder: PathLike, out: PathLike | None = None, *, overwrite: bool = F
     return destination.keep(table)
 
 
-def _spellings(folder: Path, recipe: Recipe, name: str) -> dict[int, str]:
+def _spellings(folder: Path, name: str) -> dict[int, str]:
     """The ids on the sides as they are written there. The memory has them in lower case."""
     found = dict[int, str]()
     for item in (item for side in SIDES for item in side_items(folder, side)):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from astrosplit._core.errors import OutputError, RequestError, counted, listing
+from astrosplit._core.errors import OutputError, counted
 from astrosplit.engine.append import append_split, preview_batch
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.follow import on_side
@@ -33,6 +33,7 @@ from astrosplit.rules.sides import (
     TRAIN,
     VALIDATION,
     rows_on_sides,
+    side_number,
     sides_of,
 )
 
@@ -44,12 +45,6 @@ def as_labels(outcomes: Array) -> Any:
     import pandas as pd
 
     return pd.Categorical.from_codes(sides_of(outcomes).astype(np.int8), SIDES, validate=False)
-
-
-def side_number(side: str) -> int:
-    if side not in SIDES:
-        raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
-    return SIDES.index(side)
 
 
 def _reasons(outcomes: Array) -> Any:

@@ -20,7 +20,6 @@ from astrosplit._core.errors import (
 from astrosplit.api.alerts import Lookup
 from astrosplit.api.explanation import Explanation, explain_source
 from astrosplit.api.ledger import Ledger
-from astrosplit.api.result import side_number
 from astrosplit.api.stored_side import StoredSide, read_layout, read_side, side_items, side_paths
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.listed_files import ListedFiles, read_paths
@@ -29,7 +28,7 @@ from astrosplit.output.folder import OutputFolder
 from astrosplit.output.ledger_file import REPORT_NAME
 from astrosplit.output.previous import open_split, releases_in
 from astrosplit.releases.memory import MEMORY_NAME
-from astrosplit.rules.sides import SIDES
+from astrosplit.rules.sides import SIDES, side_number
 
 _RESTORE = "Restore its files from a backup, or split the inputs again with --previous."
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from astrosplit._core.arguments import as_tuple
-from astrosplit._core.errors import DataError, RequestError, listing
+from astrosplit._core.errors import DataError, listing
 from astrosplit.columns.dataset import Dataset
 from astrosplit.columns.keys import read_keys, typed_keys
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import look_up
-from astrosplit.rules.sides import EXCLUDED, SIDES, TEST, TRAIN, UNASSIGNED, VALIDATION
+from astrosplit.rules.sides import EXCLUDED, TEST, TRAIN, UNASSIGNED, VALIDATION, side_number
 from astrosplit.rules.sources import Sources
 
 DEFAULT_RADIUS = "1arcsec"
@@ -31,9 +31,7 @@ SIDE_WORDS = {word: code for code, words in _SPELLINGS.items() for word in words
 class GivenSides:
     """How an audit learns the sides, and links rows if nothing else is named."""
 
-    of_sources: Sequence[
-        int
-    ]  # the side of each file, folder or table, unless a column has the sides
+    of_sources: Sequence[int]  # the side of each file, folder or table, unless a column has it
     column: str | None
     meanings: Mapping[str, Any]
     by_default: Sources
@@ -52,9 +50,8 @@ def _sides_in_column(data: Dataset, name: str, meanings: Mapping[str, Any]) -> A
     """`meanings` gives the values of each side, where the usual words do not."""
     codes = dict(SIDE_WORDS)
     for side, values in meanings.items():
-        if side not in SIDES:
-            raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
-        code = UNASSIGNED if SIDES.index(side) == EXCLUDED else SIDES.index(side)
+        number = side_number(side)
+        code = UNASSIGNED if number == EXCLUDED else number
         texts = list(map(str, as_tuple(values)))
         codes |= dict.fromkeys(typed_keys(texts).tolist(), code)
     keys = read_keys(data, name, None, "sides")

@@ -77,6 +77,9 @@ READING = [
 ]
 
 SCHEDULER = value("--scheduler", "local|ADDRESS", "Work in partitions, on a Dask cluster.")
+OUT = value("--out -o", "DIR", "The folder to write.", type=Path, required=True)
+LABELS_ONLY = switch("--labels-only", "Write no rows, only their sides.")
+COPY = switch("--copy", "Copy files instead of linking to them.")
 NO_HTML = switch("--no-html", "Write no report page.")
 QUIET = switch("--quiet", "Print only warnings, leaks and errors.")
 JSON = switch("--json as_json", "Print JSON.")

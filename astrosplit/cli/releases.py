@@ -56,9 +56,9 @@ explain.context_settings["ignore_unknown_options"] = True  # a negative Dec is n
         ],
         "Input": options.READING,
         "Output": [
-            value("--out -o", "DIR", "The folder to write.", type=Path, required=True),
-            switch("--labels-only", "Write no rows, only their sides."),
-            switch("--copy", "Copy files instead of linking to them."),
+            options.OUT,
+            options.LABELS_ONLY,
+            options.COPY,
             options.NO_HTML,
             options.QUIET,
             options.JSON,

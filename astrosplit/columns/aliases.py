@@ -22,7 +22,7 @@ from astrosplit.kernels.md5 import md5_hashes
 from astrosplit.kernels.sorting import factorize
 from astrosplit.kernels.text import Text, concatenate
 
-IN_MEMORY = "TABLE"  # what a recipe records of a table that was no file
+IN_MEMORY = "TABLE"  # what recipes before 0.3.0 record of a table that was no file
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +30,6 @@ class Held:
     """A table in memory, in a rule that has to be hashable."""
 
     table: Any
-
-    def __str__(self) -> str:
-        return IN_MEMORY
 
 
 @dataclass(frozen=True)

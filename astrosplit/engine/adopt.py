@@ -13,6 +13,7 @@ from astrosplit.auditing.given_sides import GivenSides
 from astrosplit.columns.dataset import Dataset
 from astrosplit.engine.assign import INHERITED
 from astrosplit.engine.assignment import Assignment
+from astrosplit.engine.audit import read_given_sides
 from astrosplit.engine.decide import decide
 from astrosplit.engine.follow import follow_main
 from astrosplit.engine.gather import open_inputs
@@ -25,7 +26,7 @@ from astrosplit.parallel.tables import Tables
 from astrosplit.releases.memory import Memory
 from astrosplit.rules.recipe import Recipe
 from astrosplit.rules.rule import Linker
-from astrosplit.rules.sides import CODES, CONFLICT, SIDES, TEST, TRAIN, TWIN, UNASSIGNED, VALIDATION
+from astrosplit.rules.sides import CODES, CONFLICT, TEST, TRAIN, TWIN, UNASSIGNED, VALIDATION
 
 _DOUBT = "The sides were adopted, so what was done with the test before is not on record."
 
@@ -40,11 +41,9 @@ def run_adoption(
     scanned = open_inputs(sources, recipe.completed(), options._replace(also=given.column))
     with closed_on_failure(scanned):
         rows = scanned.partitions(recipe, False)
-        sides = rows.map("Reading", given.read, rows.file_starts, scanned.origins)
-        counts = sides.then(histogram, len(CODES)).total()[: TEST + 1]
-        for side in (side for side in (TRAIN, TEST) if not counts[side]):
-            raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
-        test, validation = (f"{counts[side] / counts.sum():.2g}" for side in (TEST, VALIDATION))
+        sides, counts = read_given_sides(scanned, rows, given)
+        on_sides = counts[: TEST + 1].sum()
+        test, validation = (f"{counts[side] / on_sides:.2g}" for side in (TEST, VALIDATION))
         recipe = replace(
             recipe, test=recipe.test or test, validation=recipe.validation or validation
         ).completed()

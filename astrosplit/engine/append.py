@@ -65,10 +65,8 @@ def append_split(
     with refusing(out), (folder := OutputFolder(out)).locked():
         if release.previous and release.previous.resolve() == out.resolve():
             release = release._replace(previous=None)
-        if holds_split(out):  # the exception was made when the first batch was written
-            release = (
-                release._replace(advance=False, fresh_test=False) if release.previous else release
-            )
+        elif release.previous and holds_split(out):  # its first batch has made the exception
+            release = release._replace(advance=False, fresh_test=False)
         release = release._replace(previous=predecessor(out, release.previous), append=True)
         batch = Batch(folder, release.previous == out and not release.replace, release.all_new)
         try:

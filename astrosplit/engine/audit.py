@@ -18,7 +18,7 @@ from astrosplit.columns.partitions import Partitions
 from astrosplit.engine.assign import Placement, RuleResult, group_only
 from astrosplit.engine.assignment import Assignment
 from astrosplit.engine.gather import open_inputs
-from astrosplit.engine.scan import ScanOptions, closed_on_failure
+from astrosplit.engine.scan import Scan, ScanOptions, closed_on_failure
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import histogram
 from astrosplit.parallel.executor import Parts
@@ -34,10 +34,7 @@ def run_audit(
     scanned = open_inputs(sources, recipe, options._replace(eager=True, also=given.column))
     with closed_on_failure(scanned):
         rows = scanned.partitions(recipe, False)
-        outcomes = rows.map("Reading", given.read, rows.file_starts, scanned.origins)
-        counts = outcomes.then(histogram, len(CODES)).total()
-        for side in (side for side in (TRAIN, TEST) if not counts[side]):
-            raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
+        outcomes, counts = read_given_sides(scanned, rows, given)
         asked = recipe.sources is not None
         if not asked and all(rows.map("Surveying", given.has_positions)):
             # A test of the future does not claim new sources.
@@ -77,6 +74,17 @@ def run_audit(
         made = Assignment(scanned, rows, recipe, outcomes, counts, results, offending=found)
         matches = Matches(rows, overlaps, linker if linker and linker.reads_places else None)
         return replace(made, overlap=overlaps.get(SAME_SOURCE), matches=matches)
+
+
+def read_given_sides(
+    scanned: Scan, rows: Partitions, given: GivenSides
+) -> tuple[Parts[Array], Array]:
+    """Each row's code, and the rows of each code. Train and test must have some."""
+    outcomes = rows.map("Reading", given.read, rows.file_starts, scanned.origins)
+    counts = outcomes.then(histogram, len(CODES)).total()
+    for side in (side for side in (TRAIN, TEST) if not counts[side]):
+        raise DataError(f"The {SIDES[side]} side has no rows.", "Check which input is which.")
+    return outcomes, counts
 
 
 def _overlaps(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from astrosplit._core.errors import RequestError
+from astrosplit._core.errors import RequestError, listing
 from astrosplit.kernels.arrays import Array
 from astrosplit.kernels.groupwise import look_up
 from astrosplit.kernels.threads import blocks, in_parallel
@@ -41,6 +41,12 @@ NEW = 255  # of a group: no earlier release gave it a side
 SIDES = ("train", "validation", "test", "excluded")
 EXCLUDED = 3
 Grid = dict[tuple[int, ...], int]  # the rows that have each combination of the rules' codes
+
+
+def side_number(side: str) -> int:
+    if side not in SIDES:
+        raise RequestError(f"There is no side {side!r}.", f"Use {listing(SIDES)}.")
+    return SIDES.index(side)
 
 
 def sides_of(outcomes: Array) -> Array:
